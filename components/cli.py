@@ -1,0 +1,105 @@
+"""The `boatyard` command. It works offline, with no credentials."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from .config.block import nearest
+from .config.faults import ConfigError, Fault
+from .config.stackfile import read_stack_file
+from .plan.model import Node, Plan
+from .review import review_config
+from .steps.waiting import Stop
+from .talos_setup import throwaway_config
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="boatyard", description="Look at a stack file, offline.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    check = commands.add_parser("check", help="list its nodes, or its faults (exit 1)")
+    render = commands.add_parser("render", help="print a node's Talos config, with throwaway keys")
+    for command in (check, render):
+        command.add_argument("file", type=Path, help="a stack file, like Pulumi.dev.yaml")
+    check.add_argument("--format", choices=list(_FORMATS), default="text")
+    render.add_argument("node", help="the node's name")
+    args = parser.parse_args(argv)
+
+    try:
+        result = review_config(read_stack_file(args.file), _project_folder(args.file))
+        plan, faults = None if result.errors else result.plan, result.faults
+    except ConfigError as error:
+        plan, faults = None, error.faults
+    if args.command == "check":
+        print(_FORMATS[args.format](list(plan.nodes if plan else ()), faults))
+        return 0 if plan else 1
+    for fault in faults:
+        print(_line(fault), file=sys.stderr)
+    return _render(plan, args.node) if plan else 1
+
+
+def _project_folder(file: Path) -> Path:
+    """Where Pulumi would run the program: the nearest folder with a Pulumi.yaml."""
+    return next((folder for folder in file.absolute().parents if (folder / "Pulumi.yaml").exists()), file.parent)
+
+
+def _render(plan: Plan, name: str) -> int:
+    nodes = {node.name: node for node in plan.nodes}
+    try:
+        if name not in nodes:
+            meant = nearest(name, list(nodes))
+            raise Stop(
+                "is not a node of this stack. " + (f"Did you mean '{meant}'?" if meant else "`check` lists them.")
+            )
+        print(throwaway_config(plan, nodes[name]), end="")
+    except Stop as stop:
+        print(_line(Fault(name, str(stop))), file=sys.stderr)
+        return 1
+    return 0
+
+
+def _line(fault: Fault) -> str:
+    return f"{'warning' if fault.warning else 'error'}: {fault}"
+
+
+def _facts(node: Node) -> dict[str, str | int | None]:
+    return {
+        "name": node.name,
+        "pool": node.pool,
+        "role": node.role,
+        "platform": node.platform,
+        "address": node.address,
+        "vmId": node.proxmox.vm_id if node.platform == "proxmox" else None,
+    }
+
+
+def _rows(nodes: list[Node]) -> list[list[str]]:
+    cells = [(_facts(node) | {"address": node.address or "DHCP"}).values() for node in nodes]
+    return [["NODE", "POOL", "ROLE", "PLATFORM", "ADDRESS", "VM ID"], *([str(c or "-") for c in row] for row in cells)]
+
+
+def _text(nodes: list[Node], faults: list[Fault]) -> str:
+    rows = _rows(nodes) if nodes else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n\n".join(filter(None, [table, "\n".join(sorted(map(_line, faults)))]))
+
+
+def _markdown(nodes: list[Node], faults: list[Fault]) -> str:
+    rows = [[f"`{cell}`" for cell in row] for row in _rows(nodes)[1:]]
+    head = _rows([])[0]
+    table = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows)] if nodes else []
+    # An indented block has no closing fence that a user's text could bring.
+    listing = [f"    {line}" for fault in faults for line in _line(fault).splitlines()]
+    return "\n\n".join(filter(None, ["\n".join(table), "\n".join(listing)]))
+
+
+def _json(nodes: list[Node], faults: list[Fault]) -> str:
+    def listed(warning: bool) -> list[dict[str, str]]:
+        return [{"path": fault.path, "message": fault.message} for fault in faults if fault.warning == warning]
+
+    report = {"nodes": list(map(_facts, nodes)), "changes": [], "warnings": listed(True), "errors": listed(False)}
+    return json.dumps(report, indent=2)
+
+
+_FORMATS = {"text": _text, "markdown": _markdown, "json": _json}

@@ -1,0 +1,78 @@
+"""The blocks that say what runs on the machines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, SecretStr, ValidationInfo, WithJsonSchema
+
+from . import values as v
+from .block import Block
+from .documents import LIMIT, documents
+
+
+def _patch(value: object, info: ValidationInfo) -> tuple[dict[str, Any], ...]:
+    if isinstance(value, str) and value.strip().startswith("@"):
+        file = Path((info.context or {}).get("folder", "."), value.strip()[1:])
+        try:
+            with file.open("rb") as stream:
+                value = stream.read(LIMIT + 1)
+        except OSError as error:
+            raise ValueError(f"cannot read {file}: {error.strerror}. Paths start at the project's folder.") from None
+    found: Sequence[Any]
+    found = documents(value) if isinstance(value, str | bytes) else value if isinstance(value, tuple) else [value]
+    if not all(isinstance(document, dict) and "op" not in document for document in found):
+        raise ValueError("is not a strategic merge patch. Give a map, YAML text or @file, and no JSON patch (op/path).")
+    return tuple(filter(None, found))
+
+
+Patch = Annotated[
+    tuple[dict[str, Any], ...],
+    PlainValidator(_patch),
+    WithJsonSchema({"title": "patch", "type": ["object", "string"]}),
+]
+
+
+class TalosNode(Block):
+    """Talos settings that a pool or a node may also set."""
+
+    version: v.Version | None = None
+    """The Talos version: the stack's, or up to one minor version ahead of it."""
+    extensions: v.Many[v.Extension] = ()
+    """Official system extensions, like `iscsi-tools`. They add up over stack, pool and node."""
+    kernel_args: v.Many[v.KernelArg] = ()
+    """Kernel arguments, built into the image."""
+    schematic: v.SchematicId | None = None
+    """The id of a schematic that the factory already has, in place of `extensions` and `kernelArgs`."""
+    installer_image: v.Image | None = None
+    """The installer, in place of the factory's."""
+    factory: v.PublicUrl = "https://factory.talos.dev"
+    """The Image Factory."""
+    patches: v.Many[Patch] = ()
+    """Strategic merge patches, each a map, YAML text or `@file`. They add up, and apply after Boatyard's own."""
+
+
+class Talos(TalosNode):
+    """Talos Linux."""
+
+    version: v.Version
+    """The Talos version, 1.9 to 1.12."""
+    kubernetes_version: v.Version
+    """The Kubernetes version."""
+    secrets: SecretStr | None = None
+    """The text of a `talosctl gen secrets` bundle, as a Pulumi secret. It is read once. Otherwise one is made."""
+
+
+class K3s(Block):
+    """k3s."""
+
+    version: v.Text | None = None
+    """A version or a channel."""
+    config: dict[str, Any] = {}
+    """Settings for every node's `config.yaml`."""
+    server_config: dict[str, Any] = {}
+    """Settings for the servers' `config.yaml`."""
+    token: SecretStr | None = None
+    """The server token."""
+    download_url: v.Url | None = None
+    """A mirror of the releases."""

@@ -1,0 +1,94 @@
+"""A pool's nodes, each as `drain -> machine -> member`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pulumi
+from pulumi import Output, ResourceOptions
+from pulumi_command import local
+
+from .commands import step
+from .plan.model import Node
+from .plan.record import Record
+from .platforms import Machine, Platform, Site, step_node
+from .steps import requests
+
+
+@dataclass
+class Graph:
+    """What the pools of one cluster share."""
+
+    site: Site
+    record: Record
+    """As it will be after this run."""
+    anchor: pulumi.Resource
+    platforms: Mapping[str | None, Platform]
+    setup: Callable[[Node, requests.Roots, str], requests.TalosSetup]
+    """What the distribution makes of a node, given its MAC."""
+    needs: Callable[[Node], Sequence[pulumi.Resource]]
+    """What must be done before a node can install."""
+    endpoint: Output[str]
+    found: pulumi.Resource
+    joins: dict[str, Output[requests.Member]]
+    machines: dict[str, Machine] = field(default_factory=dict)
+    members: dict[str, local.Command] = field(default_factory=dict)
+
+
+class NodePool(pulumi.ComponentResource):
+    """Made by a cluster for each of its pools. No node's URN holds the pool's name, so a pool can be renamed."""
+
+    machines: dict[str, Machine]
+    members: dict[str, local.Command]
+    """Depend on these to wait for a node. Depending on the pool itself can make a cycle."""
+
+    def __init__(self, name: str, nodes: Sequence[Node], graph: Graph, opts: ResourceOptions | None = None) -> None:
+        super().__init__("boatyard:index:NodePool", name, None, opts)
+        for node in nodes:
+            self._add(node, graph)
+        self.machines = {node.name: graph.machines[node.name] for node in nodes}
+        self.members = {node.name: graph.members[node.name] for node in nodes}
+        self.register_outputs({})
+
+    def _add(self, node: Node, graph: Graph) -> None:
+        site, record = graph.site, graph.record.nodes[node.name]
+        name = f"{site.name}-{node.name}"
+        shape = requests.Shape(fixed=graph.record.fixed | record.fixed, size=record.size)
+        # The order comes from the roster and only makes edges. In an input, it would show every node as changing.
+        ahead = site.turns.apply(lambda turns: [graph.members[other] for other in turns.ahead[node.name]])
+        turn = Output.all(site.turns, ahead).apply(lambda known: [] if node.name in known[0].new else known[1])
+
+        drain = step(
+            f"{name}-drain",
+            "drain",
+            site.cluster.apply(
+                lambda cluster: requests.Drain(cluster=cluster, node=step_node(node), shape=shape, stamp=record.stamp)
+            ),
+            ResourceOptions(parent=self, depends_on=turn),
+            first="true",  # There is no machine yet.
+        )
+        machine = graph.platforms[node.platform].machine(node, ResourceOptions(parent=self, depends_on=[drain]))
+
+        def join(cluster: requests.Cluster, endpoint: str, address: str, mac: str, *turn: str) -> requests.Member:
+            return requests.Member(
+                cluster=cluster.model_copy(update={"endpoint": endpoint}),
+                node=step_node(node, address),
+                shape=shape,
+                labels=node.labels,
+                taints=[requests.Taint(**taint._asdict()) for taint in node.taints],
+                setup=graph.setup(node, cluster.roots, mac),
+                turn=" ".join(turn),
+            )
+
+        parts = [site.cluster, graph.endpoint, machine.address, machine.mac, drain.stdout, machine.instance]
+        graph.machines[node.name] = machine
+        graph.joins[node.name] = Output.all(*parts).apply(lambda known: join(*known))
+        needs = graph.needs(node)
+        after = ahead.apply(lambda members: [graph.found, *needs, *members])
+        graph.members[node.name] = step(
+            f"{name}-member",
+            "member",
+            graph.joins[node.name],
+            # On destroy the anchor goes too, and no node needs to leave a cluster that ends.
+            ResourceOptions(parent=self, depends_on=after, deleted_with=graph.anchor),
+            delete="leave",
+        )

@@ -1,0 +1,187 @@
+"""Checks of ranges and addresses, and of everything else that only one node may have."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
+from urllib.parse import urlsplit
+
+from ..config.faults import Fault
+from ..config.values import IP, Net
+from .model import Node, Plan
+
+_ADDRESS = ("address", "first_address")
+_NO_ADDRESS = ("address", "firstAddress")
+
+
+def address_faults(plan: Plan) -> Iterator[Fault]:
+    yield from _ranges(plan)
+    for node in plan.nodes:
+        yield from _subnet(node)
+        yield from _node_addresses(plan, node)
+    yield from _vip(plan)
+    yield from _load_balancers(plan)
+    yield from _unique(plan, "the name", lambda node: [node.name], ("name_prefix", "count", "nodes"))
+    yield from _unique(plan, "the address", lambda node: node.addresses, _ADDRESS)
+    yield from _unique(plan, "the MAC", lambda node: [node.mac, *(n.mac for n in node.proxmox.extra_nics)], ("mac",))
+    yield from _unique(plan, "the VM id", _vm_ids, ("proxmox.vm_id", "proxmox.first_vm_id"))
+
+
+def _one_per_family(path: str, values: Iterable[IP | Net | str]) -> Iterator[Fault]:
+    families = [getattr(value, "version", 4) for value in values]
+    if len(set(families)) < len(families):
+        yield Fault(path, "has two values of one IP family. Give one, or one IPv4 and one IPv6.")
+
+
+def _ranges(plan: Plan) -> Iterator[Fault]:
+    network = plan.spec.network
+    pods = [("network.podCidr", cidr) for cidr in network.pod_cidr]
+    services = [("network.serviceCidr", cidr) for cidr in network.service_cidr]
+    subnets = {("network.cidr", cidr) for cidr in network.cidr}
+    subnets |= {(node.where("network.cidr"), cidr) for node in plan.nodes for cidr in node.network.cidr}
+    for (path, cidr), (other_path, other) in [*product(pods + services, subnets), *product(services, pods)]:
+        if cidr.version == other.version and (cidr[0] in other or other[0] in cidr):
+            yield Fault(
+                path,
+                f"{cidr} overlaps {other_path}, {other}. Pick ranges that share no address.",
+                unless=(other_path.rpartition(".")[2],),
+            )
+    yield from _one_per_family("network.podCidr", network.pod_cidr)
+    yield from _one_per_family("network.serviceCidr", network.service_cidr)
+    if [cidr.version for cidr in network.pod_cidr] != [cidr.version for cidr in network.service_cidr]:
+        yield Fault(
+            "network.serviceCidr",
+            "does not have the IP families of network.podCidr. Give both the same families, in the same order.",
+            unless=("podCidr", "serviceCidr"),
+        )
+    for path, cidr in pods:
+        each = 24 if cidr.version == 4 else 64
+        largest = each - max(len(plan.nodes) - 1, 0).bit_length()
+        if cidr.prefixlen > largest:
+            yield Fault(
+                path, f"{cidr} is too small to give {len(plan.nodes)} nodes a /{each} each. Use a /{largest} or larger."
+            )
+        elif cidr.prefixlen < each - 16:
+            yield Fault(path, f"{cidr} is larger than Kubernetes allows. Use a /{each - 16} or smaller.")
+    for path, cidr in services:
+        # Kubernetes allows 20 bits, and Talos gives the tenth address to CoreDNS.
+        if not 4 <= cidr.max_prefixlen - cidr.prefixlen <= 20:
+            fix = f"Use a /{cidr.max_prefixlen - 20} to /{cidr.max_prefixlen - 4}"
+            yield Fault(path, f"{cidr} has a size that Kubernetes cannot use. {fix}.")
+
+
+def _misplaced(address: IP, node: Node) -> str | None:
+    """Why no machine on this node's network can have `address`."""
+    cidr = next((cidr for cidr in node.network.cidr if address in cidr), None)
+    if not cidr:
+        ranges = ", ".join(map(str, node.network.cidr))
+        return f"is outside the network {ranges}. Pick one inside it" if ranges else None
+    if address == cidr[0] or (cidr.version == 4 and address == cidr[-1]):
+        kind = "network" if address == cidr[0] else "broadcast"
+        return f"is the {kind} address of {cidr}. Pick one between {cidr[0]} and {cidr[-1]}"
+    return None
+
+
+def _subnet(node: Node) -> Iterator[Fault]:
+    network = node.network
+    yield from _one_per_family(node.where("network.cidr"), network.cidr)
+    yield from _one_per_family(node.where("network.gateway"), network.gateway)
+    if network.cidr and all(cidr.version == 6 for cidr in network.cidr):
+        yield Fault(node.where("network.cidr"), "has no IPv4 range, and nodes need one. Add it.", unless=("cidr",))
+    for gateway in network.gateway:
+        if (problem := _misplaced(gateway, node)) and not (gateway.version == 6 and gateway.is_link_local):
+            yield Fault(node.where("network.gateway"), f"{gateway} {problem}.", unless=("cidr",))
+        elif node.on_own_network and network.cidr and all(int(gateway) != int(c[0]) + 1 for c in network.cidr):
+            yield Fault(node.where("network.gateway"), "must be the NAT network's first address. Leave it out.")
+    if not network.cidr and network.gateway and node.platform == "existing":
+        yield Fault(
+            node.where("network.gateway"),
+            "has no effect without network.cidr: machines keep using DHCP. Add it to make their addresses static.",
+            warning=True,
+            unless=("cidr",),
+        )
+    if not network.cidr and (node.on_own_network or (node.addresses and node.platform in ("proxmox", "libvirt"))):
+        yield Fault("network.cidr", "is needed for the VMs' network. Add it, like 192.0.2.0/24.", unless=("cidr",))
+    if node.interfaces and not node.gateway(4):
+        yield Fault("network.gateway", "is needed for static addresses. Add your router's.", unless=("gateway",))
+
+
+def _node_addresses(plan: Plan, node: Node) -> Iterator[Fault]:
+    path, network = node.where(*_ADDRESS), plan.spec.network
+    yield from _one_per_family(path, node.addresses)
+    if node.addresses and getattr(node.addresses[0], "version", 4) == 6:
+        yield Fault(path, "has no IPv4 address, and nodes need one. Add it.", unless=_NO_ADDRESS)
+    for address in node.addresses:
+        if isinstance(address, str):
+            if node.platform in ("proxmox", "libvirt"):
+                yield Fault(path, f"'{address}' is a DNS name, but a VM needs an IP address. Give one.")
+        elif problem := _misplaced(address, node):
+            yield Fault(path, f"{node.name}'s address {address} {problem}.", unless=("cidr",))
+        elif address == network.vip or address in node.network.gateway:
+            taken = "VIP" if address == network.vip else "gateway"
+            yield Fault(path, f"{node.name}'s address {address} is the {taken}. Move one of them to a free address.")
+        elif not node.network.cidr and any(address in cidr for cidr in (*network.pod_cidr, *network.service_cidr)):
+            yield Fault(path, f"{address} is in the pod or service range. Move that range.", unless=("cidr",))
+    if node.addresses:
+        return
+    own = f"pools.{node.pool}.nodes.{node.name}.address" if not node.setters("count") else path
+    if node.platform == "existing":
+        yield Fault(own, "is needed to reach an existing machine. Add it.", unless=_NO_ADDRESS)
+    elif node.platform == "libvirt" and node.libvirt.bridge:
+        yield Fault(own, "is needed on a bridge, where libvirt sees no DHCP lease. Add it.", unless=_NO_ADDRESS)
+    elif node.role == "controlplane":
+        message = "is not set, so a control plane uses DHCP. Reserve its lease: etcd cannot follow a new address."
+        yield Fault(own, message, warning=True, unless=_NO_ADDRESS)
+
+
+def _vip(plan: Plan) -> Iterator[Fault]:
+    network = plan.spec.network
+    if not (vip := network.vip):
+        return
+    for node in plan.control_planes:
+        if problem := _misplaced(vip, node):
+            yield Fault("network.vip", f"{vip} {problem}.", unless=("cidr",))
+        elif vip in node.network.gateway:
+            yield Fault("network.vip", f"{vip} is the gateway. Pick a free address.")
+    endpoint = urlsplit(network.endpoint or "")
+    if endpoint.hostname == str(vip) and endpoint.port != 6443:
+        yield Fault("network.endpoint", f"the API listens on port 6443 of the VIP, not {endpoint.port}. Add :6443.")
+
+
+def _load_balancers(plan: Plan) -> Iterator[Fault]:
+    network, path = plan.spec.network, "network.loadBalancerRange"
+    if not (span := network.load_balancer_range):
+        return
+    kinds: list[list[tuple[str, IP | str | None]]] = [
+        [("the VIP", network.vip)],
+        [("the gateway", gateway) for node in plan.nodes for gateway in node.network.gateway],
+        [(f"the node {node.name}", address) for node in plan.nodes for address in node.addresses],
+    ]
+    for owners in kinds:
+        held = [f"{who} ({ip})" for who, ip in owners if ip and not isinstance(ip, str) and span.holds(ip)]
+        if held:
+            yield Fault(path, f"{span} holds {held[0]}. Pick a range of free addresses.")
+    for cidr in (*network.pod_cidr, *network.service_cidr):
+        if span.holds(cidr[0]) or span.first in cidr:
+            yield Fault(path, f"{span} overlaps the pod or service range {cidr}. Pick a range outside it.")
+    cidrs = {cidr for node in plan.nodes for cidr in node.network.cidr}
+    if cidrs and not any(span.first in cidr and span.last in cidr for cidr in cidrs):
+        yield Fault(path, f"{span} is outside the nodes' network. Pick a range inside it.", unless=("cidr",))
+
+
+def _vm_ids(node: Node) -> list[int | None]:
+    return [node.proxmox.vm_id] if node.platform == "proxmox" else []
+
+
+def _unique(
+    plan: Plan, what: str, values: Callable[[Node], Iterable[object]], keys: tuple[str, ...]
+) -> Iterator[Fault]:
+    owners: dict[object, Node] = {}
+    for node in plan.nodes:
+        for value in filter(None, values(node)):
+            if other := owners.get(value):
+                grows = node.pool != other.pool and node.setters("count") and other.setters("count")
+                yield Fault(
+                    node.where(*keys),
+                    f"{node.name} would have {what} {value}, and so would {other.name} ({other.where(*keys)}). "
+                    + ("One pool grows into the other: move it, or lower a count." if grows else "Change one of them."),
+                )
+            owners.setdefault(value, node)

@@ -1,0 +1,150 @@
+"""Checks of each node's hardware, platform settings and image."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from ..config.faults import Fault
+from ..config.values import show_size
+from .model import SYSTEM_DISK, Node, Plan
+
+_LEAST_MEMORY = {"controlplane": 2048, "worker": 1024}
+_LEAST_DISK = 10 * 1024
+_HOSTS = ("hosts", "host", "proxmox")
+
+
+def machine_faults(plan: Plan) -> Iterator[Fault]:
+    for node in plan.nodes:
+        for check in (_scheduling, _image, *_BY_PLATFORM.get(node.platform or "", ())):
+            yield from check(node)
+        for block in {"proxmox", "libvirt"} - {node.platform} if node.platform else ():
+            for path in set(node.setters(block)) - {block}:
+                yield Fault(path, f"has no effect on the platform {node.platform}. Remove it.", warning=True)
+    yield from _own_network(plan)
+
+
+def _idle(node: Node, reason: str, *keys: str) -> Iterator[Fault]:
+    for key in filter(node.setters, keys):
+        yield Fault(node.where(key), f"has no effect {reason}.", warning=True)
+
+
+def _scheduling(node: Node) -> Iterator[Fault]:
+    if node.role == "worker" and not node.schedulable:
+        yield Fault(node.where("schedulable"), "is for control planes. Give workers a taint.", unless=("role",))
+    if node.role == "controlplane" and node.max_unavailable > 1:
+        yield from _idle(node, "on control planes, which go one at a time", "max_unavailable")
+    for (key, effect), count in Counter((taint.key, taint.effect) for taint in node.taints).items():
+        if count > 1:
+            yield Fault(node.where("taints"), f"has {key} twice with the effect {effect}. Keep one.")
+
+
+def _image(node: Node) -> Iterator[Fault]:
+    contents = ("talos.extensions", "talos.kernel_args")
+    if node.platform == "libvirt" and node.libvirt.image:
+        yield from _idle(node, "on a disk copied from libvirt.image. Build it into that", *contents, "talos.schematic")
+    elif node.installs and node.talos.installer_image:
+        yield from _idle(node, "beside talos.installerImage. Build it into that", *contents)
+    elif node.talos.schematic:
+        yield from _idle(node, "beside talos.schematic. Build it into that", *contents)
+    if node.platform and not node.installs:
+        yield from _idle(node, "on a disk that is copied from an image, until an upgrade", "talos.installer_image")
+
+
+def _vm(node: Node) -> Iterator[Fault]:
+    if node.memory < (least := _LEAST_MEMORY[node.role]):
+        yield Fault(
+            node.where("memory"),
+            f"{show_size(node.memory)} is too little for a {node.role} node. Give it {show_size(least)} or more.",
+        )
+    if node.disk < _LEAST_DISK or node.disk % 1024:
+        yield Fault(
+            node.where("disk"),
+            f"{show_size(node.disk)} does not work as a system disk. Give it {show_size(_LEAST_DISK)} or more, "
+            "in whole GiB.",
+        )
+    if node.gpu and not (node.platform == "proxmox" and (node.proxmox.pci_mappings or "hostpcis" in node.proxmox.vm)):
+        yield Fault(
+            node.where("gpu"),
+            "needs a GPU in the VM, or Talos never finishes booting. Pass one through with proxmox.pciMappings.",
+            unless=("pciMappings", "proxmox"),
+        )
+    yield from _idle(node, "on a VM, which installs to its system disk", "install_disk")
+    for disk in node.data_disks:
+        path = f"{node.where('data_disks')}.{disk.name}"
+        if not disk.size or disk.size % 1024:
+            yield Fault(f"{path}.size", "must be given, in whole GiB. Write it like 100GiB.", unless=("size",))
+        if disk.name == SYSTEM_DISK:
+            yield Fault(path, "is the name of the system disk. Pick another.")
+    yield from _idle_disk_keys(node, "on a VM, which gets a new disk", "device")
+
+
+def _idle_disk_keys(node: Node, reason: str, *keys: str) -> Iterator[Fault]:
+    for path, layer in node.layers:
+        for name, disk in getattr(layer, "data_disks", {}).items():
+            for key in disk.model_fields_set.intersection(keys):
+                yield Fault(f"{path}dataDisks.{name}.{key}", f"has no effect {reason}.", warning=True)
+
+
+def _proxmox(node: Node) -> Iterator[Fault]:
+    if not node.proxmox.host:
+        yield Fault("proxmox.hosts", "is needed. List the hosts that may run VMs, like [pve].", unless=_HOSTS)
+    if (node.proxmox.vm_id or 0) > 999_999_999:
+        yield Fault(node.where("proxmox.first_vm_id"), "counts past the largest VM id, 999999999. Lower it.")
+    if node.setters("proxmox.first_vm_id") and not node.proxmox.vm_id:
+        yield Fault(node.where("proxmox.first_vm_id"), "goes with `count` only. Use vmId here.", unless=("count",))
+    if len(node.data_disks) > 13:
+        yield Fault(node.where("data_disks"), "has more disks than the SCSI controller takes. Use 13 or fewer.")
+
+
+def _libvirt(node: Node) -> Iterator[Fault]:
+    settings = node.libvirt
+    if settings.network and settings.bridge:
+        yield Fault(node.where("libvirt.bridge"), "is set beside `network`. Keep one of them.")
+    if settings.uri and not re.match(r"qemu(\+\w+)?://", settings.uri):
+        yield Fault(node.where("libvirt.uri"), "is not a QEMU URI. Write it like qemu:///system.")
+    if settings.image and "/" in settings.image and not re.match(r"https?://[^/@]+/", settings.image):
+        yield Fault(node.where("libvirt.image"), "must be a volume's name, or an http(s) URL with no login in it.")
+    if node.on_own_network and any(cidr.max_prefixlen - cidr.prefixlen < 3 for cidr in node.network.cidr):
+        yield Fault(node.where("network.cidr"), "is too small for a libvirt network. Use a /29 or larger.")
+
+
+def _existing(node: Node) -> Iterator[Fault]:
+    reason = "on an existing machine"
+    yield from _idle(node, reason, "cores", "memory", "disk")
+    yield from _idle_disk_keys(node, reason, "size", "datastore")
+    chosen = node.install_disk.model_fields_set if node.install_disk else set()
+    if not chosen:
+        yield Fault(
+            node.where("install_disk"),
+            "is needed: Talos erases that disk, so there is no default. "
+            "List a machine's disks with `talosctl get disks --insecure -n ADDRESS`.",
+            unless=("installDisk",),
+        )
+    elif "path" in chosen and len(chosen) > 1:
+        yield Fault(node.where("install_disk"), "has both a path and a selector. Keep one of them.")
+    taken = {node.install_disk and node.install_disk.path}
+    for disk in node.data_disks:
+        path = f"{node.where('data_disks')}.{disk.name}.device"
+        if not disk.device:
+            yield Fault(path, f"is needed {reason}. Name a blank disk, like /dev/sdb.", unless=("device",))
+        elif disk.device in taken:
+            yield Fault(path, f"{disk.device} is already the install disk or another data disk. Pick another.")
+        taken.add(disk.device)
+
+
+def _own_network(plan: Plan) -> Iterator[Fault]:
+    if not (first := next((node for node in plan.nodes if node.on_own_network), None)):
+        return
+    for node in plan.nodes:
+        inside = node.on_own_network and node.libvirt.uri == first.libvirt.uri
+        same_range = node.network.cidr == first.network.cidr
+        if node.platform and (node.on_own_network or same_range) and not (inside and same_range):
+            yield Fault(
+                f"pools.{node.pool}",
+                f"cannot share the NAT network that the stack makes for {first.name} on one libvirt host. "
+                "Set libvirt.bridge or libvirt.network, so that all nodes reach each other.",
+                unless=("bridge", "network"),
+            )
+
+
+_BY_PLATFORM = {"proxmox": (_vm, _proxmox), "libvirt": (_vm, _libvirt), "existing": (_existing,)}

@@ -1,0 +1,165 @@
+"""From pools and their overrides to nodes."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any, TypeVar
+
+from ..config.block import Block, merge
+from ..config.distributions import TalosNode
+from ..config.platforms import Libvirt, Proxmox
+from ..config.spec import ClusterSpec, InstallDisk, NodeSpec, PlatformName, Pool, Settings, Subnet
+from ..config.values import IP
+from .model import SYSTEM_DISK, Disk, Node
+
+B = TypeVar("B", bound=Block)
+
+_DISK_BY_SERIAL = {
+    "proxmox": "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_{}",
+    "libvirt": "/dev/disk/by-id/virtio-{}",
+}
+_GUEST_AGENT = "siderolabs/qemu-guest-agent"
+_NVIDIA = ("siderolabs/nonfree-kmod-nvidia-production", "siderolabs/nvidia-container-toolkit-production")
+
+
+def natural(name: str) -> list[str]:
+    """A sort key that puts w-2 before w-10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def counted_names(pool_name: str, pool: Pool) -> list[str]:
+    prefix = pool.name_prefix or f"{pool_name}-"
+    return [f"{prefix}{pool.first_number + offset}" for offset in range(pool.count or 0)]
+
+
+def platform_choices(spec: ClusterSpec, pool: Pool) -> list[PlatformName]:
+    if pool.platform:
+        return [pool.platform]
+    blocks: tuple[PlatformName, ...] = ("proxmox", "libvirt", "matchbox")
+    return [name for name in blocks if getattr(spec, name) or name in pool.model_fields_set]
+
+
+def resolve(spec: ClusterSpec, placed: Mapping[str, str]) -> tuple[Node, ...]:
+    """Control planes first, then by pool and name. `placed` has the Proxmox host of each node that exists."""
+    nodes = [node for name, pool in spec.pools.items() for node in _spread(list(_pool(spec, name, pool)), placed)]
+    if all(node.role == "controlplane" for node in nodes):
+        nodes = [node if node.setters("schedulable") else replace(node, schedulable=True) for node in nodes]
+    return tuple(sorted(nodes, key=lambda node: (node.role, node.pool, natural(node.name))))
+
+
+def _pool(spec: ClusterSpec, pool_name: str, pool: Pool) -> Iterator[Node]:
+    counted = pool.count is not None
+    choices = platform_choices(spec, pool)
+    nothing = NodeSpec()
+    for offset, name in enumerate(counted_names(pool_name, pool) if counted else sorted(pool.nodes, key=natural)):
+        own = pool.nodes.get(name, nothing)
+        if own.absent:
+            continue
+        layers = (("", spec), (f"pools.{pool_name}.", pool), (f"pools.{pool_name}.nodes.{name}.", own))
+        platform = choices[0] if len(choices) == 1 else None
+        yield _node(spec, pool_name, name, platform, offset if counted else None, layers)
+
+
+def _node(
+    spec: ClusterSpec,
+    pool_name: str,
+    name: str,
+    platform: PlatformName | None,
+    offset: int | None,
+    layers: tuple[tuple[str, Any], ...],
+) -> Node:
+    pool, own = layers[1][1], layers[2][1]
+    base = Settings.model_construct()
+    settings = merge(merge(base, pool), own)
+    proxmox = _merged(Proxmox, "proxmox", layers, rivals=("host", "hosts"))
+    if proxmox.vm_id is None and proxmox.first_vm_id and offset is not None:
+        proxmox = proxmox.model_copy(update={"vm_id": proxmox.first_vm_id + offset})
+    addresses = own.address or [_plus(first, offset) for first in pool.first_address if offset is not None]
+    by_serial = _DISK_BY_SERIAL.get(platform or "")
+    node = Node(
+        name=name,
+        pool=pool_name,
+        role=settings.role,
+        platform=platform,
+        addresses=tuple(sorted(addresses, key=lambda address: getattr(address, "version", 0))),
+        # libvirt would draw a new MAC for each new domain, and the node's reservation would no longer match.
+        mac=own.mac or (_mac(f"{spec.name}/{name}") if platform == "libvirt" else None),
+        network=_merged(Subnet, "network", layers),
+        cores=settings.cores,
+        memory=settings.memory,
+        disk=settings.disk,
+        data_disks=tuple(
+            Disk(key, disk.size, by_serial.format(key) if by_serial else disk.device, disk.datastore)
+            for key, disk in sorted(settings.data_disks.items())
+        ),
+        install_disk=_vm_system_disk(platform, settings) if by_serial else own.install_disk or pool.install_disk,
+        labels=({"nvidia.com/gpu.present": "true"} if settings.gpu else {}) | settings.labels,
+        taints=settings.taints,
+        schedulable=settings.role == "worker" if settings.schedulable is None else settings.schedulable,
+        generation=settings.generation,
+        max_unavailable=settings.max_unavailable,
+        drain_timeout=settings.drain_timeout,
+        boot_timeout=settings.boot_timeout,
+        gpu=settings.gpu,
+        talos=_talos(layers, (*([_GUEST_AGENT] if platform == "proxmox" else []), *(_NVIDIA if settings.gpu else []))),
+        proxmox=proxmox,
+        libvirt=_merged(Libvirt, "libvirt", layers, rivals=("network", "bridge")),
+        layers=layers,
+    )
+    return replace(node, network=_nat(node.network)) if node.on_own_network else node
+
+
+def _merged(model: type[B], key: str, layers: tuple[tuple[str, Any], ...], rivals: tuple[str, ...] = ()) -> B:
+    """The layers' `key` blocks as one. A layer that sets one of `rivals` clears what those below said of the others."""
+
+    def over(under: B, block: B) -> B:
+        if block.model_fields_set.intersection(rivals):
+            under = under.model_copy(update={name: model.model_fields[name].default for name in rivals})
+        merged: B = merge(under, block)
+        return merged
+
+    blocks = [getattr(layer, key) for _, layer in layers if key in layer.model_fields_set]
+    return reduce(over, filter(None, blocks), model())
+
+
+def _talos(layers: tuple[tuple[str, Any], ...], implied: tuple[str, ...]) -> TalosNode:
+    blocks = [layer.talos for _, layer in layers if layer.talos]
+    # The factory hashes the list as given, so the order of typing must not reach it.
+    extensions = sorted({*implied, *(name for block in blocks for name in block.extensions)})
+    patches = tuple(patch for block in blocks for patch in block.patches)
+    return _merged(TalosNode, "talos", layers).model_copy(update={"extensions": tuple(extensions), "patches": patches})
+
+
+def _vm_system_disk(platform: PlatformName | None, settings: Settings) -> InstallDisk:
+    # Among several disks, Linux gives out sda to whichever answers first.
+    if settings.data_disks:
+        return InstallDisk(path=_DISK_BY_SERIAL[platform or ""].format(SYSTEM_DISK))
+    return InstallDisk(path="/dev/sda" if platform == "proxmox" else "/dev/vda")
+
+
+def _nat(subnet: Subnet) -> Subnet:
+    """libvirt's host takes the first address of its network, and routes and resolves there."""
+    host = tuple(_plus(cidr[0], 1) for cidr in subnet.cidr)
+    return subnet.model_copy(update={"gateway": subnet.gateway or host, "nameservers": subnet.nameservers or host})
+
+
+def _spread(nodes: list[Node], placed: Mapping[str, str]) -> Iterator[Node]:
+    """Give each Proxmox node its own host, else the one it is on, else the one with the fewest of its pool."""
+    hosts = {node.name: node.proxmox.host or placed.get(node.name) for node in nodes}
+    load = Counter(hosts.values())
+    for node in nodes:
+        if not (host := hosts[node.name]):
+            host = min(node.proxmox.hosts, key=load.__getitem__, default=None)
+            load[host] += 1
+        yield replace(node, proxmox=node.proxmox.model_copy(update={"host": host}))
+
+
+def _plus(address: IP, offset: int) -> IP:
+    return type(address)((int(address) + offset) % 2**address.max_prefixlen)
+
+
+def _mac(seed: str) -> str:
+    return "52:54:" + hashlib.sha256(seed.encode()).digest()[:4].hex(":")

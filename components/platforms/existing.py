@@ -1,0 +1,25 @@
+"""Machines that are already there, waiting to be told what to be."""
+
+import pulumi
+
+from ..commands import step
+from ..plan.model import Node
+from ..steps import requests
+from . import Machine, Site, step_node
+
+
+class Existing:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def machine(self, node: Node, opts: pulumi.ResourceOptions) -> Machine:
+        paths = [node.install_disk and node.install_disk.path, *(disk.device for disk in node.data_disks)]
+        request = self.site.cluster.apply(
+            lambda cluster: requests.Claim(cluster=cluster, node=step_node(node), disks=[p for p in paths if p])
+        )
+        claim = step(f"{self.site.name}-{node.name}-machine", "claim", request, opts, delete="release")
+        return Machine(
+            address=pulumi.Output.from_input(node.address or ""),
+            mac=pulumi.Output.from_input(node.mac) if node.mac else claim.stdout,
+            instance=claim.id,
+        )

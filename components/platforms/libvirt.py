@@ -1,0 +1,203 @@
+"""Virtual machines on libvirt. Every call to pulumi-libvirt, which is at its last release, is in this file."""
+
+import os
+import shutil
+import uuid
+
+import pulumi
+import pulumi_libvirt as libvirt
+from pulumi import Output, ResourceOptions
+
+from ..commands import step
+from ..config.documents import dump
+from ..plan.model import SYSTEM_DISK, Node
+from ..render.libvirt import domain_stylesheet, network_config, network_stylesheet
+from ..steps import requests
+from . import BootImage, Machine, Site, short_hash
+from .leases import leased_address
+
+# Names are fixed, so the old object has to go first. A new volume would even adopt the old file, and lose it.
+_IN_PLACE = ResourceOptions(delete_before_replace=True)
+
+
+class Libvirt:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.nodes = [node for node in site.plan.nodes if node.platform == "libvirt"]
+        self.providers: dict[str | None, libvirt.Provider] = {}
+        self.bases: dict[str, libvirt.Volume] = {}
+        self.network: libvirt.Network | None = None
+
+    def machine(self, node: Node, opts: ResourceOptions) -> Machine:
+        site, settings = self.site, node.libvirt
+        _require("xsltproc", "xsltproc")
+        resource, name = f"{site.name}-{node.name}", f"{site.plan.spec.name}-{node.name}"
+        opts = opts.merge(_IN_PLACE).merge(ResourceOptions(provider=self._provider(node)))
+        # The provider adopts any volume that has the name it wants, so each name holds the cluster's id.
+        stem = Output.concat(name, "-", site.id)
+        base_name, base_id = self._base(node)
+        volumes = {
+            SYSTEM_DISK: libvirt.Volume(
+                f"{resource}-system",
+                name=Output.concat(stem, f"-g{node.generation}.qcow2"),
+                pool=settings.storage_pool,
+                format="qcow2",
+                size=node.disk * 1024**2,
+                base_volume_name=base_name,
+                base_volume_id=base_id,
+                opts=opts,
+            )
+        }
+        for disk in node.data_disks:
+            volumes[disk.name] = libvirt.Volume(
+                f"{resource}.{disk.name}",
+                name=Output.concat(stem, f".{disk.name}.qcow2"),
+                pool=disk.datastore or settings.storage_pool,
+                format="qcow2",
+                size=(disk.size or 0) * 1024**2,
+                opts=opts,
+            )
+        paths = Output.all(*(volume.id for volume in volumes.values()))
+        place = f"{node.address or 'DHCP'} on {settings.network or settings.bridge or node.network.cidr[0]}"
+        # These are read back from the host: the lease, and the variables file that comes with UEFI. A node that
+        # is not in the record may still change its address, and ignoring that would reserve the old one again.
+        noise = ["nvram", *(["networkInterfaces[0].addresses"] if node.name in site.recorded else [])]
+        domain = libvirt.Domain(
+            f"{resource}-machine",
+            name=name,
+            # A new description replaces the domain, which is the only way that a change of network takes effect.
+            description=Output.concat("boatyard-", site.id, f" {place} {node.mac}"),
+            type=settings.domain_type,
+            machine="q35",
+            firmware=settings.firmware,
+            # The host's own CPU under KVM, and all that QEMU can emulate without. The default is too old for Talos.
+            cpu=libvirt.DomainCpuArgs(mode="maximum"),
+            vcpu=node.cores,
+            memory=node.memory,
+            autostart=True,
+            disks=[libvirt.DomainDiskArgs(volume_id=volume.id) for volume in volumes.values()],
+            cloudinit=self._first_address(node, resource, stem, opts),
+            network_interfaces=[self._interface(node)],
+            consoles=[libvirt.DomainConsoleArgs(type="pty", target_type="serial", target_port="0")],
+            graphics=libvirt.DomainGraphicsArgs(type="vnc", listen_type="address"),
+            xml=libvirt.DomainXmlArgs(
+                xslt=paths.apply(lambda known: domain_stylesheet(dict(zip(volumes, known, strict=True))))
+            ),
+            opts=opts.merge(ResourceOptions(ignore_changes=noise)),
+        )
+        address = node.address or domain.network_interfaces.apply(
+            lambda cards: leased_address(site.plan, node, (cards and cards[0].addresses) or (), "libvirt")
+        )
+        return Machine(Output.from_input(address), Output.from_input(node.mac or ""), domain.id)
+
+    def _provider(self, node: Node) -> libvirt.Provider:
+        uri = node.libvirt.uri
+        if uri not in self.providers:
+            default = self.site.plan.spec.libvirt
+            suffix = "" if uri == (default and default.uri) else f"-{short_hash(uri)}"
+            self.providers[uri] = libvirt.Provider(
+                f"{self.site.name}-libvirt{suffix}",
+                # A URI may hold a password.
+                uri=Output.secret(uri or os.environ.get("LIBVIRT_DEFAULT_URI", "qemu:///system")),
+                opts=ResourceOptions(parent=self.site.parent),
+            )
+        return self.providers[uri]
+
+    def _shared(self, node: Node) -> ResourceOptions:
+        return _IN_PLACE.merge(ResourceOptions(parent=self.site.parent, provider=self._provider(node)))
+
+    def _base(self, node: Node) -> tuple[str | None, Output[str] | None]:
+        """The name of the user's own base volume, or the id of the one that we download."""
+        site, own = self.site, node.libvirt.image
+        if own and "://" not in own:
+            return own, None
+        key = self._image_key(node)
+        if key not in self.bases:
+            name = Output.concat(site.plan.spec.name, "-", site.id, f"-image-{key}.qcow2")
+            # The provider can only fetch from a server that sends byte ranges, which an Image Factory does not.
+            # Until a node proves that the volume is there, each run fetches again: it may be in another checkout.
+            image, turn = self._image(node), uuid.uuid4().hex
+            proven = any(self._image_key(other) == key for other in self.nodes if other.name in site.recorded)
+            file = Output.concat(".images/", name)
+            download = step(
+                f"{site.name}-download-{key}",
+                "download",
+                file.apply(lambda path: requests.Download(url=image.url, file=path, turn=turn)),
+                ResourceOptions(parent=site.parent, depends_on=image.prepared_by, ignore_changes=["stdin"] * proven),
+                delete="discard",
+            )
+            self.bases[key] = libvirt.Volume(
+                f"{site.name}-image-{key}",
+                name=name,
+                pool=node.libvirt.storage_pool,
+                source=file,
+                opts=self._shared(node).merge(ResourceOptions(depends_on=[download])),
+            )
+        return None, self.bases[key].id
+
+    def _image(self, node: Node) -> BootImage:
+        return BootImage(node.libvirt.image, ()) if node.libvirt.image else self.site.boot_image(node, "qcow2")
+
+    def _image_key(self, node: Node) -> str:
+        return short_hash(node.libvirt.uri, node.libvirt.storage_pool, self._image(node).url)
+
+    def _interface(self, node: Node) -> libvirt.DomainNetworkInterfaceArgs:
+        own = node.on_own_network
+        return libvirt.DomainNetworkInterfaceArgs(
+            network_id=self._network(node).id if own else None,
+            network_name=node.libvirt.network,
+            bridge=node.libvirt.bridge,
+            mac=(node.mac or "").upper(),  # As the provider reads it back.
+            hostname=node.name,
+            # The provider never takes a reservation back, so we make none in a network that is not ours.
+            addresses=[node.address] if own and node.address else None,
+            wait_for_lease=not node.address,
+        )
+
+    def _network(self, node: Node) -> libvirt.Network:
+        site = self.site
+        if not self.network:
+            domain = site.plan.spec.network.domain
+            # A reservation's name only resolves while its lease runs, and a static node does not renew it.
+            hosts = [
+                libvirt.NetworkDnsHostArgs(
+                    hostname=f"{other.name}.{domain}" if domain else other.name, ip=other.address
+                )
+                for other in self.nodes
+                if other.on_own_network and other.address
+            ]
+            self.network = libvirt.Network(
+                f"{site.name}-network",
+                name=site.plan.spec.name,
+                mode="nat",
+                domain=domain,
+                addresses=list(map(str, node.network.cidr)),
+                autostart=True,
+                dhcp=libvirt.NetworkDhcpArgs(enabled=True),
+                dns=libvirt.NetworkDnsArgs(enabled=True, hosts=hosts),
+                xml=libvirt.NetworkXmlArgs(xslt=network_stylesheet(site.plan, node)),
+                # The range moves as nodes are added, and replacing the network would cut off every domain.
+                opts=self._shared(node).merge(ResourceOptions(ignore_changes=["xml"] if site.recorded else [])),
+            )
+        return self.network
+
+    def _first_address(self, node: Node, resource: str, stem: Output[str], opts: ResourceOptions) -> Output[str] | None:
+        """Outside our own network there is no reservation, so a cloud-init disk brings the address."""
+        if node.on_own_network or not node.address:
+            return None
+        _require("mkisofs", "genisoimage")
+        first_boot = ["networkConfig", "metaData"] if node.name in self.site.recorded else []
+        return libvirt.CloudInitDisk(
+            f"{resource}-cloudinit",
+            name=Output.concat(stem, "-cloudinit.iso"),
+            pool=node.libvirt.storage_pool,
+            meta_data=dump({"instance-id": node.name, "local-hostname": node.name}),
+            user_data="#cloud-config\n",
+            network_config=network_config(node),
+            opts=opts.merge(ResourceOptions(ignore_changes=first_boot)),
+        ).id
+
+
+def _require(program: str, package: str) -> None:
+    if not shutil.which(program):
+        raise pulumi.RunError(f"The libvirt provider needs `{program}` on this machine. Install the {package} package.")

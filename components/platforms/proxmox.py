@@ -1,0 +1,149 @@
+"""Virtual machines on Proxmox VE, through its API alone."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+import pulumi_proxmoxve as proxmox
+from pulumi import Output, ResourceOptions
+from pydantic.alias_generators import to_snake
+
+from ..config.block import merge
+from ..plan.model import Node
+from ..plan.turns import Turns
+from ..render.proxmox import vm_arguments
+from ..secrecy import as_inputs
+from . import Machine, Site, short_hash
+from .leases import leased_address
+
+_MARK = "boatyard-"
+
+
+class Proxmox:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.nodes = [node for node in site.plan.nodes if node.platform == "proxmox"]
+        self.apis: dict[str | None, tuple[proxmox.Provider, Output[str]]] = {}
+        self.images: dict[str, proxmox.download.File] = {}
+        self.vms: dict[str, proxmox.VmLegacy] = {}
+        self.before = site.turns.apply(self._queues)
+
+    def machine(self, node: Node, opts: ResourceOptions) -> Machine:
+        site, settings = self.site, node.proxmox
+        provider, mark = self._api(node)
+        image = settings.iso if settings.iso not in (None, "factory") else self._image(node, provider, mark).id
+        arguments = merge(vm_arguments(site.plan, node, image), settings.vm)
+        ignored = [
+            # The node's own config takes over after the first boot, and a change here would restart the VM.
+            "initialization.dns",
+            # A VM that was migrated by hand stays where it is.
+            *([] if node.setters("proxmox.host") else ["nodeName"]),
+            # The provider reads zeros back for limits that were never set.
+            *(f"disks[{index}].speed" for index in range(len(arguments["disks"])) if node.name in site.recorded),
+        ]
+        turn = self.before.apply(lambda before: [self.vms[before[node.name]]] if node.name in before else [])
+        vm = self.vms[node.name] = proxmox.VmLegacy(
+            f"{site.name}-{node.name}-machine",
+            tags=mark.apply(lambda ours: sorted({ours, *settings.tags})),
+            **{to_snake(key): value for key, value in as_inputs(arguments).items()},
+            opts=opts.merge(
+                ResourceOptions(provider=provider, depends_on=turn, ignore_changes=ignored, delete_before_replace=True)
+            ),
+        )
+        # The VM id survives re-creation. The MAC that Proxmox draws does not.
+        mac = vm.network_devices.apply(lambda cards: (cards[0].mac_address or "").lower() if cards else "")
+
+        def lease(known: list[Any]) -> str:
+            # The agent lists every interface of the guest, so the MAC picks ours.
+            cards = {card.lower(): addresses for card, addresses in zip(known[1], known[2], strict=False)}
+            return leased_address(site.plan, node, cards.get(known[0], ()), "the QEMU guest agent")
+
+        address = node.address or Output.all(mac, vm.mac_addresses, vm.ipv4_addresses).apply(lease)
+        return Machine(Output.from_input(address), mac, mac)
+
+    def _queues(self, turns: Turns) -> dict[str, str]:
+        """For each new VM, the one made before it on its datastore: made together, they time out on its lock."""
+        last: dict[str, str] = {}
+        before = {}
+        for node in self.nodes:
+            if node.name in turns.new:
+                if previous := last.get(node.proxmox.datastore):
+                    before[node.name] = previous
+                last[node.proxmox.datastore] = node.name
+        return before
+
+    def _api(self, node: Node) -> tuple[proxmox.Provider, Output[str]]:
+        """The provider, and our tag. The tag only resolves if none of our VM ids is someone else's."""
+        site, settings = self.site, node.proxmox
+        if settings.endpoint not in self.apis:
+            _require_login(node)
+            default = site.plan.spec.proxmox
+            suffix = "" if settings.endpoint == (default and default.endpoint) else f"-{short_hash(settings.endpoint)}"
+            provider = proxmox.Provider(
+                f"{site.name}-proxmox{suffix}",
+                endpoint=settings.endpoint,
+                api_token=as_inputs(settings.api_token),
+                insecure=settings.insecure,
+                # The next free id could be one that another node is about to ask for, and that would adopt this VM.
+                random_vm_ids=True,
+                opts=ResourceOptions(parent=site.parent),
+            )
+            nodes = [other for other in self.nodes if other.proxmox.endpoint == settings.endpoint]
+            vms = proxmox.get_vms_legacy_output(opts=pulumi.InvokeOptions(provider=provider)).vms
+            # The first preview has no id yet, but can already refuse a VM that is no cluster's at all.
+            vms = vms.apply(lambda found: self._refuse_foreign(nodes, found, _MARK))
+            mark = Output.concat(_MARK, site.id)
+            checked = Output.all(vms, mark).apply(lambda known: self._refuse_foreign(nodes, known[0], known[1]))
+            self.apis[settings.endpoint] = provider, checked.apply(lambda _: mark)
+        return self.apis[settings.endpoint]
+
+    def _refuse_foreign(self, nodes: list[Node], vms: Sequence[Any], mark: str) -> Sequence[Any]:
+        """The provider takes "already exists" for success: it would adopt the VM, and destroy would delete it."""
+        holders = {vm.vm_id: vm for vm in vms}
+        faults = [
+            f"{node.where('proxmox.vm_id', 'proxmox.first_vm_id')}: {node.name} wants the VM id {node.proxmox.vm_id}, "
+            f"which belongs to '{vm.name}' on {vm.node_name}. This stack did not make that VM for it. Pick a free id."
+            for node in nodes
+            if (vm := holders.get(node.proxmox.vm_id))
+            if vm.name != f"{self.site.plan.spec.name}-{node.name}"
+            or not any(t.startswith(mark) for t in vm.tags or ())
+        ]
+        if faults:
+            raise pulumi.RunError("\n".join(faults))
+        return vms
+
+    def _image(self, node: Node, provider: proxmox.Provider, mark: Output[str]) -> proxmox.download.File:
+        site, settings = self.site, node.proxmox
+        # An uncompressed disk image of the type `import` is the only kind that needs no SSH to the host.
+        extension, content = ("iso", "iso") if settings.iso else ("qcow2", "import")
+        image = site.boot_image(node, extension)
+        key = f"{settings.host}-{short_hash(settings.image_datastore, image.url)}"
+        if key not in self.images:
+            self.images[key] = proxmox.download.File(
+                f"{site.name}-image-{key}",
+                node_name=settings.host or "",
+                datastore_id=settings.image_datastore,
+                content_type=content,
+                url=image.url,
+                # With the host and our mark in it, the name is ours alone even on shared storage.
+                file_name=Output.concat(site.plan.spec.name, "-", mark, f"-{key}.{extension}"),
+                overwrite=False,
+                overwrite_unmanaged=True,  # An interrupted run may have left it.
+                upload_timeout=1800,  # The factory builds an image when it is first asked for.
+                opts=ResourceOptions(
+                    parent=site.parent, provider=provider, depends_on=image.prepared_by, delete_before_replace=True
+                ),
+            )
+        return self.images[key]
+
+
+def _require_login(node: Node) -> None:
+    if not node.proxmox.endpoint and not os.environ.get("PROXMOX_VE_ENDPOINT"):
+        raise pulumi.RunError("proxmox.endpoint: is needed. Set it, like https://pve.example.com:8006.")
+    logins = ("API_TOKEN", "PASSWORD", "AUTH_TICKET")
+    if not node.proxmox.api_token and not any(os.environ.get(f"PROXMOX_VE_{login}") for login in logins):
+        raise pulumi.RunError(
+            "proxmox.apiToken: is needed. Run `pulumi config set --secret --path proxmox.apiToken`, "
+            "or set PROXMOX_VE_API_TOKEN."
+        )

@@ -1,0 +1,42 @@
+"""Every fault that can be seen offline. `boatyard check` and the program both ask here, so they agree."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .config.faults import Fault, independent
+from .config.parse import parse
+from .config.spec import ClusterSpec
+from .config.stackfile import decode
+from .passthrough import passthrough_faults
+from .plan import make_plan
+from .plan.model import Plan
+from .plan.record import Record
+from .talos_setup import talos_faults
+
+
+@dataclass(frozen=True)
+class Review:
+    plan: Plan
+    """Only fit to build if there are no errors."""
+    faults: list[Fault]
+
+    @property
+    def errors(self) -> list[Fault]:
+        return [fault for fault in self.faults if not fault.warning]
+
+    @property
+    def warnings(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault.warning]
+
+
+def review(spec: ClusterSpec, last: Record) -> Review:
+    plan, faults = make_plan(spec, last)
+    return Review(plan, sorted({*faults, *talos_faults(plan), *passthrough_faults(plan)}))
+
+
+def review_config(config: Mapping[str, str], folder: Path, secret_keys: Iterable[str] = ()) -> Review:
+    """`config` is a stack's config as Pulumi hands it to a program. `@file` paths start at `folder`."""
+    parsed = parse(decode(config, set(secret_keys)), folder)
+    result = review(parsed.spec, Record())
+    return Review(result.plan, sorted({*parsed.faults, *independent(result.faults, parsed.unread)}))

@@ -1,0 +1,75 @@
+"""The steps that run once for the whole cluster."""
+
+import json
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+from . import requests
+from .credentials import admin_login
+from .safety import API_PATIENCE, Live
+from .talos_config import new_keys
+from .waiting import NotYet, glance, say, wait
+
+
+def anchor(request: requests.Anchor) -> str:
+    keys = request.keys or new_keys(request.contract)
+    return requests.Roots(id=secrets.token_hex(4), keys=keys, contract=request.contract).model_dump_json()
+
+
+def roster(request: requests.Roster) -> str:
+    """Forget our nodes that are dead and no longer wanted. Print the members, and the order of turns."""
+    live = Live(request.cluster)
+    nodes = glance(live.kube.nodes) or {}
+    for name, node in nodes.items():
+        if node.mark and node.dead and name not in request.stamps:
+            say(f"{name}: is dead and no longer wanted")
+            live.forget(name, node.control_plane)
+
+    def rank(name: str) -> int:
+        # A node that is already out must go first, or the gate would hold the others for it.
+        if not (node := nodes.get(name)):
+            return 1
+        return 0 if node.dead else 2 if node.mark and node.mark.size is None else 3
+
+    return json.dumps({"order": sorted(request.stamps, key=rank), "members": list(nodes)})
+
+
+def found(request: requests.Found) -> None:
+    """The only step that founds. A node's own guard is local: any empty one would found a second cluster."""
+    live, first = Live(request.first.cluster), request.first.node
+    if glance(live.kube.healthy):
+        return
+    ours = live.distribution.reach(first)
+    with ThreadPoolExecutor() as threads:
+        answers = threads.map(lambda peer: glance(lambda: live.distribution.is_ours(peer)), request.peers)
+        configured = [peer for peer, answer in zip(request.peers, answers, strict=True) if answer]
+    # Before the founding, only this step configures a node. So two configured ones mean that it has happened,
+    # and a single one was the choice of an earlier try.
+    if len(configured) + ours > 1:
+        return
+    if not configured:
+        live.distribution.configure(first, request.first.setup, ours, before_restart=lambda: None)
+    live.distribution.bootstrap(configured[0] if configured else first)
+
+
+def access(request: requests.Access) -> str:
+    """Print admin logins once the API answers, as a provider that gets them starts at once."""
+    live = Live(request.cluster)
+    wait(request.cluster.name, f"the Kubernetes API at {request.cluster.endpoint}", API_PATIENCE, live.kube.healthy)
+    kubernetes = admin_login(live.distribution.kubernetes_ca, timedelta(days=365))
+    return json.dumps({"kubernetes": kubernetes, "distribution": live.distribution.admin_login})
+
+
+def ready(request: requests.Ready) -> None:
+    """Ends the first build. From then on, each member waits to be Ready itself."""
+    kube = Live(request.cluster).kube
+
+    def attempt() -> None:
+        nodes = kube.nodes()
+        if late := [name for name in request.nodes if name not in nodes or not nodes[name].ready]:
+            reason = nodes[late[0]].complaint if late[0] in nodes else "no such Node"
+            raise NotYet(f"not Ready: {', '.join(late)} ({reason})")
+        kube.set_networked()
+
+    wait(request.cluster.name, "Ready nodes", request.timeout, attempt, "Look at the CNI's pods in kube-system.")

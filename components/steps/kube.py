@@ -1,0 +1,135 @@
+"""The Kubernetes API as the steps see it, through kubectl."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from .credentials import admin_login, kubeconfig
+from .requests import Cluster, Part, Taint
+from .tools import run
+from .waiting import NotYet
+
+_MARK = "boatyard/node"
+_NETWORKED = "boatyard/networked"
+
+
+class Mark(Part, frozen=True):
+    """What Boatyard notes on a Node. It outlives failed runs, unlike the record, and is a stored format too."""
+
+    pool: str
+    fixed: dict[str, str]
+    size: dict[str, str] | None
+    """None from a drain until the node is back, as the machine may have either size meanwhile."""
+    labels: list[str]
+    taints: list[Taint]
+    cordoned: bool = False
+    """By us. A node that the user had cordoned stays so."""
+
+
+@dataclass(frozen=True)
+class KubeNode:
+    raw: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+    @property
+    def mark(self) -> Mark | None:
+        text = self.raw["metadata"].get("annotations", {}).get(_MARK)
+        return Mark.model_validate_json(text) if text else None
+
+    @property
+    def control_plane(self) -> bool:
+        return "node-role.kubernetes.io/control-plane" in self.raw["metadata"].get("labels", {})
+
+    @property
+    def address(self) -> str | None:
+        return next((a["address"] for a in self.raw["status"].get("addresses", ()) if a["type"] == "InternalIP"), None)
+
+    @property
+    def boot_id(self) -> str:
+        return str(self.raw["status"]["nodeInfo"]["bootID"])
+
+    @property
+    def cordoned(self) -> bool:
+        return bool(self.raw["spec"].get("unschedulable"))
+
+    @property
+    def taints(self) -> list[dict[str, str]]:
+        return list(self.raw["spec"].get("taints", ()))
+
+    @property
+    def ready(self) -> bool:
+        return self._condition.get("status") == "True"
+
+    @property
+    def dead(self) -> bool:
+        """Its kubelet has stopped reporting. One that only lacks a CNI is not dead."""
+        return self._condition.get("status") == "Unknown"
+
+    @property
+    def complaint(self) -> str:
+        return self._condition.get("message", "no status yet")
+
+    @property
+    def _condition(self) -> dict[str, str]:
+        return next((c for c in self.raw["status"].get("conditions", ()) if c["type"] == "Ready"), {})
+
+
+class Kube:
+    def __init__(self, cluster: Cluster, ca: dict[str, str]) -> None:
+        self.cluster, self.ca = cluster, ca
+
+    def nodes(self) -> dict[str, KubeNode]:
+        return {node.name: node for node in map(KubeNode, self._get("/api/v1/nodes")["items"])}
+
+    def node(self, name: str) -> KubeNode:
+        found = self._get(f"/api/v1/nodes?fieldSelector=metadata.name%3D{name}")["items"]
+        if not found:
+            raise NotYet("its kubelet has not registered")
+        return KubeNode(found[0])
+
+    def healthy(self) -> bool:
+        return self._kubectl("get", "--raw=/readyz") == "ok"
+
+    def networked(self) -> bool:
+        """Whether the nodes have been Ready once. Until the CNI is in, none can be."""
+        return _NETWORKED in self._get("/api/v1/namespaces/kube-system")["metadata"].get("annotations", {})
+
+    def set_networked(self) -> None:
+        self._kubectl("annotate", "--overwrite", "namespace", "kube-system", f"{_NETWORKED}=true")
+
+    def update(self, node: KubeNode, mark: Mark, labels: dict[str, str | None] | None = None, **spec: object) -> None:
+        """One write, which fails if the Node has changed since it was read."""
+        metadata = {
+            "resourceVersion": node.raw["metadata"]["resourceVersion"],
+            "annotations": {_MARK: mark.model_dump_json()},
+            "labels": labels or {},
+        }
+        patch = json.dumps({"metadata": metadata, "spec": spec})
+        self._kubectl("patch", "node", node.name, "--type=merge", "--patch-file=/dev/stdin", stdin=patch)
+
+    def evict_pods(self, name: str, seconds: int) -> None:
+        flags = ("--ignore-daemonsets", "--delete-emptydir-data", "--force", f"--timeout={seconds}s")
+        self._kubectl("drain", name, *flags, timeout=seconds + 60)
+
+    def delete(self, name: str) -> None:
+        self._kubectl("delete", "node", name, "--ignore-not-found", "--wait=false")
+
+    def _get(self, path: str) -> Any:
+        return json.loads(self._kubectl("get", f"--raw={path}", "--request-timeout=5s"))
+
+    def _kubectl(self, *args: str, stdin: str = "", timeout: int = 30) -> str:
+        if not self.cluster.endpoint:
+            raise NotYet("the cluster has no endpoint yet")
+        # kubectl reads its config more than once, so it needs a real file. What kill -9 leaves of it soon lapses.
+        login = admin_login(self.ca, timedelta(hours=1, seconds=timeout))
+        with tempfile.TemporaryDirectory() as folder:
+            config = Path(folder, "kubeconfig")
+            config.write_text(kubeconfig(self.cluster.name, self.cluster.endpoint, login))
+            own = (f"--kubeconfig={config}", f"--cache-dir={folder}")
+            return run("kubectl", *args, *own, stdin=stdin, timeout=timeout)

@@ -1,0 +1,68 @@
+"""A Talos cluster."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+from pulumi import Output
+
+from . import talos_setup
+from .cluster import Cluster
+from .commands import step
+from .config.spec import ClusterSpec
+from .plan.model import Node
+from .platforms import BootImage, short_hash
+from .render import cilium, factory
+from .steps import requests
+from .steps.credentials import talosconfig
+
+
+class TalosCluster(Cluster):
+    """Builds the machines in `spec`, and a Kubernetes cluster on them.
+
+    Export `outputs["record"]` and pass it back as `record` (see `last_record`), so that a preview can refuse a
+    harmful edit.
+    """
+
+    talosconfig: Output[str]
+
+    def __init__(
+        self, name: str, spec: ClusterSpec, record: str | None = None, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        self._schematics: dict[str, pulumi.Resource] = {}
+        super().__init__("boatyard:index:TalosCluster", name, spec, record, opts)
+
+    def _anchor_request(self) -> requests.Anchor:
+        talos = talos_setup.settings(self._plan)
+        keys = talos.secrets.get_secret_value() if talos.secrets else None
+        return requests.Anchor(contract=talos.version.series, keys=keys)
+
+    def _boot_image(self, node: Node, extension: str) -> BootImage:
+        return BootImage(factory.image_url(node, extension), self._posted(node))
+
+    def _needs(self, node: Node) -> Sequence[pulumi.Resource]:
+        return self._posted(node) if factory.runs_schematic(node) else ()
+
+    def _posted(self, node: Node) -> Sequence[pulumi.Resource]:
+        if node.talos.schematic:
+            return ()
+        request = requests.Schematic(
+            factory=node.talos.factory, text=factory.schematic(node), id=factory.schematic_id(node)
+        )
+        key = short_hash(request.factory, request.id)
+        if key not in self._schematics:
+            self._schematics[key] = step(f"{self._prefix}-schematic-{key}", "schematic", request, self._own)
+        return [self._schematics[key]]
+
+    def _setup(self, node: Node, roots: requests.Roots, mac: str) -> requests.TalosSetup:
+        return talos_setup.setup(self._plan, node, roots.contract, mac)
+
+    def _cilium_values(self) -> dict[str, Any]:
+        return cilium.ON_TALOS
+
+    def _outputs(self, control_planes: list[Output[str]]) -> dict[str, Any]:
+        self.talosconfig = Output.all(self._logins, *control_planes).apply(
+            lambda known: talosconfig(self._plan.spec.name, known[1:], known[0]["distribution"])
+        )
+        version = talos_setup.settings(self._plan).kubernetes_version
+        return {"talosconfig": self.talosconfig, "kubernetesVersion": str(version)}

@@ -1,0 +1,161 @@
+"""Lab machines: a network namespace and a process each. Whatever stops one is judged here, from the real API."""
+
+import asyncio
+import itertools
+import json
+import shutil
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from . import HERE, RUN, note, sh
+from .kube import ADMIN, Api, Discovery
+from .project import STACK_FILE
+from .site import Site
+
+_SERIAL = itertools.count()
+
+
+def disk(key, dev_path, size, symlinks=(), holds=None, **details):
+    """A disk's contents last as long as its `key` does. A new one starts with the system that it `holds`, or empty."""
+    folder = RUN / "disks" / key
+    if not folder.exists():
+        folder.mkdir()
+        if holds:
+            (folder / "system.json").write_text(json.dumps(holds))
+    return {"folder": str(folder), "dev_path": dev_path, "size": size, "symlinks": list(symlinks), **details}
+
+
+@dataclass
+class Machine:
+    name: str
+    hardware: dict
+    host: object = None
+    """Its hypervisor, which has `power` and `remove`."""
+    process: asyncio.subprocess.Process | None = None
+    link: str = ""
+    said: dict = field(default_factory=dict)
+    """What it has reported since it booted: `address`, `cluster`, `role`, and `serving` once its kubelet is."""
+
+
+class Machines:
+    def __init__(self, site):
+        self.prefix = f"{site.stack.get('name')}-"
+        self.all, self.pools = {}, {node.name: node for node in site.nodes}
+
+    def __getitem__(self, name):
+        if name not in self.all:
+            raise LookupError(f"there is no machine {name}; there are: {', '.join(self.all) or 'none'}")
+        return self.all[name]
+
+    def addresses(self):
+        return [m.said["address"] for m in self.all.values() if m.said.get("role") == "controlplane"]
+
+    async def boot(self, vm_name, hardware, host=None):
+        name, link = vm_name.removeprefix(self.prefix) if host else vm_name, f"lab{next(_SERIAL)}"
+        machine = self.all[name] = Machine(name, hardware, host, link=link)
+        sh("ip", "netns", "add", link)
+        peer = ("peer", "name", "eth0", "address", hardware["mac"], "netns", link)
+        sh("ip", "link", "add", link, "up", "master", hardware["bridge"], "type", "veth", *peer)
+        note(name, "on")
+        with (RUN / "logs" / name).open("a") as log:
+            machine.process = await asyncio.create_subprocess_exec(
+                *("nsenter", f"--net=/run/netns/{link}", "unshare", "--pid", "--kill-child"),
+                *(sys.executable, "-m", "lab.talos", name, json.dumps(hardware)),
+                cwd=HERE.parent,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return machine
+
+    async def stop(self, vm_name, cause):
+        """Cut the power. With any `cause` but `lab`, the product did it."""
+        machine = self.all.get(vm_name.removeprefix(self.prefix) if cause == "hypervisor" else vm_name)
+        if not machine or not (process := machine.process):
+            return
+        machine.process = None
+        judged = await asyncio.to_thread(self._judge, machine) if cause != "lab" and "serving" in machine.said else {}
+        machine.said = {}
+        note(machine.name, "off", cause=cause, **judged)
+        sh("ip", "link", "delete", machine.link)
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+        sh("ip", "netns", "delete", machine.link)
+
+    def _judge(self, machine):
+        """The state of a serving machine's cluster, just before it goes down."""
+        self.pools |= {node.name: node for node in Site(STACK_FILE).nodes}
+        mine, control = self.pools.get(machine.name), machine.said["role"] == "controlplane"
+        api = Api(Discovery(machine.said["cluster"]), ADMIN, [f"https://{a}:6443" for a in self.addresses()])
+        try:
+            nodes = {node["metadata"]["name"]: node for node in api("GET", "/api/v1/nodes")["items"]}
+            pods = api("GET", f"/api/v1/pods?fieldSelector=spec.nodeName%3D{machine.name}")["items"]
+        except OSError:
+            return {"drained": False, "alsoDown": [], "limit": 1}
+        if machine.name not in nodes:
+            return {}
+        owners = [{owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())} for pod in pods]
+        cordoned = nodes[machine.name]["spec"].get("unschedulable", False)
+
+        def peer(name):
+            if control or "node-role.kubernetes.io/control-plane" in nodes[name]["metadata"]["labels"]:
+                return control and "node-role.kubernetes.io/control-plane" in nodes[name]["metadata"]["labels"]
+            return mine and name in self.pools and self.pools[name].pool == mine.pool
+
+        up = {other.name for other in self.all.values() if other.process and "serving" in other.said}
+        return {
+            "drained": cordoned and all("DaemonSet" in kinds for kinds in owners),
+            "alsoDown": sorted(filter(peer, nodes.keys() - up - {machine.name})),
+            "limit": 1 if control or not mine else int(mine.get("maxUnavailable", default=1)),
+        }
+
+    def _wipe(self, machine, *parts):
+        for part, drive in itertools.product(parts, machine.hardware["disks"]):
+            shutil.rmtree(f"{drive['folder']}/{part}", ignore_errors=True)
+
+    async def _boot_again(self, machine):
+        await self.boot(self.prefix * bool(machine.host) + machine.name, machine.hardware, machine.host)
+
+    async def report(self, name, facts):
+        self[name].said |= facts
+        if self[name].host:
+            self[name].host.reported(self[name])
+
+    async def halt(self, name, cause, wipe, again):
+        """The machine's own doing, after an install, a new config or a reset."""
+        machine = self[name]
+        await self.stop(name, cause)
+        self._wipe(machine, *wipe)
+        if again:
+            await self._boot_again(machine)
+        elif machine.host:
+            await machine.host.power(machine, on=False)
+
+    async def off(self, name):
+        machine = self[name]
+        await self.stop(name, "lab")
+        if machine.host:
+            await machine.host.power(machine, on=False)
+
+    async def on(self, name):
+        if not (machine := self[name]).process:
+            await (machine.host.power(machine, on=True) if machine.host else self._boot_again(machine))
+
+    async def erase(self, name):
+        machine = self[name]
+        running = machine.process
+        await self.stop(name, "lab")
+        self._wipe(machine, "STATE", "EPHEMERAL")
+        note(name, "erased")
+        if running:
+            await self._boot_again(machine)
+
+    async def delete(self, name):
+        if not (machine := self[name]).host:
+            raise LookupError(f"{name} is not a VM")
+        await self.off(name)
+        await machine.host.remove(machine)
+        note(name, "deleted")
