@@ -90,15 +90,18 @@ class Proxmox:
                 opts=ResourceOptions(parent=site.parent),
             )
             nodes = [other for other in self.nodes if other.proxmox.endpoint == settings.endpoint]
-            vms = proxmox.get_vms_legacy_output(opts=pulumi.InvokeOptions(provider=provider)).vms
-            # The first preview has no id yet, but can already refuse a VM that is no cluster's at all.
-            vms = vms.apply(lambda found: self._refuse_foreign(nodes, found, _MARK))
+            listing = proxmox.get_vms_legacy_output(opts=pulumi.InvokeOptions(provider=provider))
             mark = Output.concat(_MARK, site.id)
-            checked = Output.all(vms, mark).apply(lambda known: self._refuse_foreign(nodes, known[0], known[1]))
-            self.apis[settings.endpoint] = provider, checked.apply(lambda _: mark)
+
+            def guard(found: proxmox.GetVmsLegacyResult) -> Output[str]:
+                # The first preview has no id yet, but can already refuse a VM that is no cluster's at all.
+                self._refuse_foreign(nodes, found.vms, _MARK)
+                return mark.apply(lambda ours: self._refuse_foreign(nodes, found.vms, ours))
+
+            self.apis[settings.endpoint] = provider, listing.apply(guard)
         return self.apis[settings.endpoint]
 
-    def _refuse_foreign(self, nodes: list[Node], vms: Sequence[Any], mark: str) -> Sequence[Any]:
+    def _refuse_foreign(self, nodes: list[Node], vms: Sequence[Any], mark: str) -> str:
         """The provider takes "already exists" for success: it would adopt the VM, and destroy would delete it."""
         holders = {vm.vm_id: vm for vm in vms}
         faults = [
@@ -107,11 +110,11 @@ class Proxmox:
             for node in nodes
             if (vm := holders.get(node.proxmox.vm_id))
             if vm.name != f"{self.site.plan.spec.name}-{node.name}"
-            or not any(t.startswith(mark) for t in vm.tags or ())
+            or not any(tag.startswith(mark) for tag in vm.tags or ())
         ]
         if faults:
             raise pulumi.RunError("\n".join(faults))
-        return vms
+        return mark
 
     def _image(self, node: Node, provider: proxmox.Provider, mark: Output[str]) -> proxmox.download.File:
         site, settings = self.site, node.proxmox

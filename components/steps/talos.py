@@ -44,15 +44,16 @@ class Talos:
             socket.create_connection((node.address, _PORT), timeout=3).close()
         except OSError as error:
             raise NotYet(f"{node.address}:{_PORT}: {error.strerror or error}") from None
-        try:
-            name = self._get(node.address, "hostname")["hostname"]["hostname"]
-        except NotYet as refusal:
+        if not (name := glance(lambda: self._hostname(node))):
             if glance(lambda: self._stage(node, insecure=True)) == "maintenance":
                 return False
-            raise NotYet(
-                f"{node.address} is not in maintenance mode and does not take this cluster's keys. "
-                f"If it belongs to another cluster, reset it from there. ({refusal})"
-            ) from None
+            try:
+                name = self._hostname(node)  # It may have left maintenance mode between those two calls.
+            except NotYet as refusal:
+                raise NotYet(
+                    f"{node.address} is not in maintenance mode and does not take this cluster's keys. "
+                    f"If it belongs to another cluster, reset it from there. ({refusal})"
+                ) from None
         # The keys open every node of the cluster, and an address can pass to another.
         if name != node.name:
             raise NotYet(f"{node.address} answers as {name}")
@@ -179,6 +180,9 @@ class Talos:
         if boot == unlike:
             raise NotYet("it has not gone down yet")
         return boot
+
+    def _hostname(self, node: Node) -> str:
+        return str(self._get(node.address, "hostname")["hostname"]["hostname"])
 
     def _stage(self, node: Node, insecure: bool = False) -> str:
         return str(self._get(node.address, "machinestatus", insecure=insecure)["machine"]["stage"])

@@ -49,13 +49,11 @@ class Libvirt:
         hook.parent.mkdir()
         hook.write_text(f'#!/bin/sh\ncase $2 in prepare|started|stopped) exec {RUN}/bin/lab libvirt "$2";; esac\n')
         hook.chmod(0o755)
-        # Without KVM, as a nested one is often advertised but unusable.
-        if Path("/dev/kvm").exists():
-            sh("mount", "--bind", "/dev/null", "/dev/kvm")
         with (RUN / "logs/libvirtd").open("w") as log:
             subprocess.run(["libvirtd", "--daemon"], stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
         for node in self.nodes:
             await self._provide(node)
+        # The provider's own switch to emulation. A nested KVM is often advertised, but unusable.
         return {"TERRAFORM_LIBVIRT_TEST_DOMAIN_TYPE": "qemu", "LIBVIRT_DEFAULT_URI": "qemu:///system"}
 
     async def _provide(self, node):

@@ -121,9 +121,9 @@ class Node:
                 addresses, self.vip = card.get("addresses", []), card.get("vip", {}).get("ip")
                 gateways = [route["gateway"] for route in card.get("routes", ()) if route["network"].endswith("/0")]
         if not any("." in address for address in addresses):
-            lease, router = sh("busybox", "udhcpc", "-fq", "-T", "1", "-i", "eth0", "-s", HERE / "bin/lease").split()[
-                :2
-            ]
+            lease, router = sh(
+                "busybox", "udhcpc", "-fq", "-T1", "-A1", "-i", "eth0", "-s", HERE / "bin/lease"
+            ).split()[:2]
             addresses, gateways = [lease, *addresses], [router, *gateways]
         self.addresses = list(map(ip_interface, addresses))
         for address in self.addresses:
