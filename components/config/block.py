@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, get_args, get_origin
+from typing import Any, ClassVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -25,17 +25,20 @@ class Block(BaseModel):
         defer_build=True,
     )
 
+    may_be_blank: ClassVar[tuple[str, ...]] = ()
+
     @model_validator(mode="before")
     @classmethod
     def _blanks(cls, data: Any) -> Any:
-        """A key with nothing after it is an empty block, or else was not set."""
+        """A key with nothing after it was not set, unless its being there is all that it has to say."""
         if data in (None, ""):
             return {}
         if not isinstance(data, dict):
             return data
-        blank = [key for key, value in data.items() if value in (None, "") and key in keys_of(cls)]
-        filled = {key: value for key, value in data.items() if key not in blank}
-        return filled | {key: {} for key in blank if block_in(keys_of(cls)[key])}
+        blank = {key for key, value in data.items() if value in (None, "") and key in keys_of(cls)}
+        return {key: value for key, value in data.items() if key not in blank} | {
+            key: {} for key in blank.intersection(cls.may_be_blank)
+        }
 
 
 def planned(feature: str, **field: Any) -> Any:

@@ -174,6 +174,8 @@ class Pool(Settings):
 class ClusterSpec(Block):
     """One cluster. In a stack file each of these keys starts with `boatyard:`."""
 
+    may_be_blank = ("proxmox", "libvirt")
+
     name: v.Hostname
     """The cluster's name."""
     talos: Talos | None = None

@@ -1,0 +1,52 @@
+"""Machines that Boatyard did not make: it only ever erases what it was told to."""
+
+import json
+
+
+def test_life_of_existing_machines(start):
+    lab = start("examples/existing-machines.yaml")
+
+    with lab.trial():
+        with lab.edit() as config:
+            config["pools"]["control"]["nodes"]["oak"]["installDisk"] = "/dev/sda"
+        assert "oak has no disk /dev/sda. Pick one of its disks: /dev/sdz" in lab.fails("pulumi up --yes")
+    with lab.trial():
+        lab.run("lab off oak")
+        with lab.edit() as config:
+            config["pools"]["control"]["bootTimeout"] = "2s"
+        assert "oak: gave up waiting for the Talos API after 2s. Last seen: 192.0.2.11" in lab.fails("pulumi up --yes")
+        lab.run("lab on oak")
+    assert not lab.events("configured")
+
+    lab.up()
+    assert lab.ready() == {"oak", "elm"}
+    assert lab.nodes()["elm"]["metadata"]["labels"]["example.net/media"] == "true"
+    assert {e["machine"]: e["disk"] for e in lab.events("installed")} == {"oak": "/dev/nvme0n1", "elm": "/dev/sdy"}
+    assert [event["mountpoint"] for event in lab.events("mounted")] == ["/var/mnt/media"]
+    lab.settled()
+
+    # Another stack that names the same machines gets no further than looking, and its destroy leaves them alone.
+    other = "cp -a . ../other; cd ../other"
+    with lab.watching() as events:
+        lab.run(f"{other}; grep -v encryptionsalt Pulumi.lab.yaml > Pulumi.other.yaml; pulumi stack init other")
+        for pool in ("control", "worker"):
+            lab.run(f"cd ../other; pulumi config set --path pools.{pool}.bootTimeout 2s")
+        assert "does not take this cluster's keys" in lab.fails("cd ../other; pulumi up --yes --skip-preview")
+        lab.run("cd ../other; pulumi destroy --yes --skip-preview")
+    assert not events
+
+    # A machine that is off does not block a destroy. The other goes back to maintenance mode.
+    lab.run("lab off elm")
+    assert "elm may still hold the cluster's data" in lab.run("pulumi destroy --yes --skip-preview")
+    assert [(e["machine"], e["wiped"]) for e in lab.events("reset")] == [("oak", ["STATE", "EPHEMERAL"])]
+    assert json.loads(lab.run("talosctl get machinestatus -i -n 192.0.2.11 -o json"))["spec"]["stage"] == "maintenance"
+
+    # Talos is still on that disk, so nothing is installed, and success is read back rather than assumed.
+    with lab.edit() as config:
+        del config["pools"]["worker"]
+        config["talos"]["version"] = "v1.10.9"
+    assert "oak runs Talos v1.10.6, but the stack says v1.10.9" in lab.fails("pulumi up --yes --skip-preview")
+    with lab.edit() as config:
+        config["talos"] |= {"version": "v1.10.6", "extensions": ["iscsi-tools"]}
+    assert "oak runs the schematic 376567988a" in lab.fails("pulumi up --yes --skip-preview")
+    lab.run("lab verify")
