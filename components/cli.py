@@ -46,6 +46,8 @@ def _project_folder(file: Path) -> Path:
 def _render(plan: Plan, name: str) -> int:
     nodes = {node.name: node for node in plan.nodes}
     try:
+        if not plan.spec.talos:
+            raise Stop("cannot be rendered while the `talos` block is encrypted. Encrypt only its secrets.")
         if name not in nodes:
             meant = nearest(name, list(nodes))
             raise Stop(

@@ -55,7 +55,9 @@ class NodePool(pulumi.ComponentResource):
         shape = requests.Shape(fixed=graph.record.fixed | record.fixed, size=record.size)
         # The order comes from the roster and only makes edges. In an input, it would show every node as changing.
         ahead = site.turns.apply(lambda turns: [graph.members[other] for other in turns.ahead[node.name]])
-        turn = Output.all(site.turns, ahead).apply(lambda known: [] if node.name in known[0].new else known[1])
+        turn = site.turns.apply(
+            lambda turns: [graph.members[other] for other in turns.ahead[node.name] if node.name not in turns.new]
+        )
 
         drain = step(
             f"{name}-drain",

@@ -7,7 +7,7 @@ from pathlib import Path
 from .config.faults import Fault, independent
 from .config.parse import parse
 from .config.spec import ClusterSpec
-from .config.stackfile import decode
+from .config.stackfile import decode, misspelt_namespaces
 from .passthrough import passthrough_faults
 from .plan import make_plan
 from .plan.model import Plan
@@ -39,4 +39,6 @@ def review_config(config: Mapping[str, str], folder: Path, secret_keys: Iterable
     """`config` is a stack's config as Pulumi hands it to a program. `@file` paths start at `folder`."""
     parsed = parse(decode(config, set(secret_keys)), folder)
     result = review(parsed.spec, Record())
-    return Review(result.plan, sorted({*parsed.faults, *independent(result.faults, parsed.unread)}))
+    return Review(
+        result.plan, sorted({*misspelt_namespaces(config), *parsed.faults, *independent(result.faults, parsed.unread)})
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 
 from .config.distributions import Talos
 from .config.documents import documents
@@ -57,12 +58,11 @@ def talos_faults(plan: Plan) -> Iterator[Fault]:
     if keys := plan.spec.talos.secrets:
         yield from _keys_faults(plan, keys.get_secret_value())
     # Nodes that differ only in name and address get the same verdict, and our own patch has its tests.
-    kinds = {(node.role, node.talos.version, repr(node.talos.patches)): node for node in reversed(plan.nodes)}
-    patched = [node for node in kinds.values() if any(node.talos.patches)]
-    if patched:
+    kinds = {(node.role, node.talos.version, *node.setters("talos.patches")): node for node in reversed(plan.nodes)}
+    if patched := [node for node in kinds.values() if any(node.talos.patches)]:
         talos_config.throwaway_keys()
-    with ThreadPoolExecutor() as threads:
-        yield from filter(None, threads.map(lambda node: _patch_fault(plan, node), patched))
+        with ThreadPoolExecutor() as threads:
+            yield from chain.from_iterable(threads.map(lambda node: list(_patch_faults(plan, node)), patched))
 
 
 def _cluster(plan: Plan, keys: str) -> requests.Cluster:
@@ -80,33 +80,32 @@ def _keys_faults(plan: Plan, keys: str) -> Iterator[Fault]:
         yield Fault("talos.secrets", "is not a secrets bundle. Give the whole output of `talosctl gen secrets`.")
 
 
-def _patch_fault(plan: Plan, node: Node) -> Fault | None:
-    paths = [
-        f"{path}talos.patches[{index}]"
-        for path, layer in node.layers
-        for index in range(len(getattr(getattr(layer, "talos"), "patches", ())))  # noqa: B009
-    ]
-    version = node.talos.version or settings(plan).version
-    for path, patch in zip(paths, node.talos.patches, strict=True):
-        for kind in (str(document.get("kind")) for document in patch):
+def _patch_faults(plan: Plan, node: Node) -> Iterator[Fault]:
+    blocks = [(path, getattr(layer, "talos", None)) for path, layer in node.layers]
+    paths = [f"{path}talos.patches[{index}]" for path, block in blocks if block for index in range(len(block.patches))]
+    texts, version = list(node.talos.patches), node.talos.version or settings(plan).version
+    for index, text in enumerate(texts):
+        for kind in (str(document.get("kind")) for document in documents(text)):
             if (minor := _FIRST_MINOR.get(kind, 0)) > version.minor:
-                return Fault(path, f"{kind} needs Talos 1.{minor}, not {version}. Use the `machine` fields instead.")
+                texts[index] = ""
+                yield Fault(paths[index], f"{kind} needs Talos 1.{minor}, not {version}. Use the `machine` fields.")
 
     def verdict(count: int) -> str | None:
-        talos = node.talos.model_copy(update={"patches": node.talos.patches[:count]})
         try:
-            throwaway_config(plan, replace(node, talos=talos))
+            throwaway_config(plan, replace(node, talos=node.talos.model_copy(update={"patches": texts[:count]})))
         except Stop as refusal:
             return str(refusal)
         return None
 
-    if not (problem := verdict(len(paths))):
-        return None
-    # A later patch may mend an earlier one, so the culprit is the first after which the verdict is the final one.
-    if not (count := next(count for count in range(len(paths) + 1) if verdict(count) == problem)):
-        return None  # The cause lies outside the patches, and has its own fault.
-    if ENCRYPTED in repr(node.talos.patches[count - 1]):
-        return Fault(paths[count - 1], "holds secrets, so only `pulumi preview` can check it.", warning=True)
-    return Fault(
-        paths[count - 1], f"talosctl refuses it for a {node.role} node: {problem}. Fix it, or move it to a pool."
-    )
+    while problem := verdict(len(texts)):
+        # A later patch may mend an earlier one, so the culprit is the first after which the verdict is the final one.
+        index = next((count for count in range(len(texts)) if verdict(count) == problem), len(texts)) - 1
+        if index < 0:
+            return  # The cause lies outside the patches, and has its own fault.
+        if ENCRYPTED in texts[index] and "unknown keys" not in problem:
+            yield Fault(paths[index], "holds secrets, so only `pulumi preview` can check it.", warning=True)
+        else:
+            yield Fault(
+                paths[index], f"talosctl refuses it for a {node.role} node: {problem}. Fix it, or move it to a pool."
+            )
+        texts[index] = ""

@@ -1,6 +1,5 @@
 """The blocks that say what runs on the machines."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,10 +7,11 @@ from pydantic import PlainValidator, SecretStr, ValidationInfo, WithJsonSchema
 
 from . import values as v
 from .block import Block
-from .documents import LIMIT, documents
+from .documents import LIMIT, documents, dump, verbatim
 
 
-def _patch(value: object, info: ValidationInfo) -> tuple[dict[str, Any], ...]:
+def _patch(value: object, info: ValidationInfo) -> str:
+    """The patch as YAML text, which is empty if the patch is."""
     if isinstance(value, str) and value.strip().startswith("@"):
         file = Path((info.context or {}).get("folder", "."), value.strip()[1:])
         try:
@@ -19,18 +19,16 @@ def _patch(value: object, info: ValidationInfo) -> tuple[dict[str, Any], ...]:
                 value = stream.read(LIMIT + 1)
         except OSError as error:
             raise ValueError(f"cannot read {file}: {error.strerror}. Paths start at the project's folder.") from None
-    found: Sequence[Any]
-    found = documents(value) if isinstance(value, str | bytes) else value if isinstance(value, tuple) else [value]
+    source = value if isinstance(value, str | bytes) else dump(value)
+    found = documents(source)
     if not all(isinstance(document, dict) and "op" not in document for document in found):
-        raise ValueError("is not a strategic merge patch. Give a map, YAML text or @file, and no JSON patch (op/path).")
-    return tuple(filter(None, found))
+        raise ValueError(
+            "is not a strategic merge patch. Give a map, YAML text, or a file as @path; JSON patches do not work."
+        )
+    return verbatim(source) if any(found) else ""
 
 
-Patch = Annotated[
-    tuple[dict[str, Any], ...],
-    PlainValidator(_patch),
-    WithJsonSchema({"title": "patch", "type": ["object", "string"]}),
-]
+Patch = Annotated[str, PlainValidator(_patch), WithJsonSchema({"title": "patch", "type": ["object", "string"]})]
 
 
 class TalosNode(Block):

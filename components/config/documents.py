@@ -1,6 +1,7 @@
 """YAML as Pulumi and Talos read it. PyYAML alone would make `off` a boolean and some MAC addresses numbers."""
 
 import re
+from contextlib import suppress
 from datetime import date
 from typing import Any, ClassVar
 
@@ -12,7 +13,7 @@ _TAG = "tag:yaml.org,2002:"
 _IMPLICIT = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0[xX][0-9a-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|[0-9][0-9_]*)",
+    "int": r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|[0-9][0-9_]{0,99})",
     "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
@@ -37,7 +38,9 @@ def _integer(loader: _Loader, node: yaml.ScalarNode) -> int:
 
 
 def _date(loader: _Loader, node: yaml.ScalarNode) -> str:
-    return f"{date(*map(int, node.value.split('-')))} 00:00:00 +0000 UTC"
+    with suppress(ValueError):
+        return f"{date(*map(int, node.value.split('-')))} 00:00:00 +0000 UTC"
+    return str(node.value)
 
 
 for _name, _pattern in _IMPLICIT.items():
@@ -55,14 +58,16 @@ def documents(source: str | bytes, *, stack: bool = False) -> list[Any]:
         raise ValueError(TOO_LARGE)
     loader, found = (_StackLoader if stack else _Loader)(source), []
     try:
-        _check_depth(source)
+        _check_bulk(source)
         while loader.check_node():
             if (node := loader.get_node()) and _size(node, {}) > LIMIT:
                 raise ValueError(TOO_LARGE)
             found.append(loader.construct_document(node))
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"is not valid YAML{line}: {error.problem}. Check indentation, tabs and quotes.") from None
+        problem = re.sub(r" for the tag .*", " for a value that starts with !", error.problem or "", flags=re.DOTALL)
+        fix = "Check quotes and indentation, which takes plain spaces: no tabs or no-break spaces."
+        raise ValueError(f"is not valid YAML{line}: {problem}. {fix}") from None
     except yaml.YAMLError:
         raise ValueError("holds bytes that are not text. Save it as UTF-8.") from None
     except RecursionError:
@@ -70,18 +75,27 @@ def documents(source: str | bytes, *, stack: bool = False) -> list[Any]:
     return [document for document in found if document is not None]
 
 
+def verbatim(source: str | bytes) -> str:
+    """`source` as text, with every scalar as it was typed. Loading and dumping it would turn 1.30 into 1.3."""
+    return str(yaml.emit(yaml.parse(source, _Loader), Dumper=_Dumper))
+
+
 def dump(*found: object) -> str:
     """YAML whose strings stay strings for readers of YAML 1.1 and 1.2 alike."""
     return yaml.dump_all(found, Dumper=_Dumper, sort_keys=False)
 
 
-def _check_depth(source: str | bytes) -> None:
-    # libyaml's composer recurses in C, so deep nesting would crash the process.
+def _check_bulk(source: str | bytes) -> None:
+    """Streams, so that it can refuse what would take long to load, or would crash libyaml's recursion."""
     depth = 0
-    for event in yaml.parse(source, _Loader):
+    for count, event in enumerate(yaml.parse(source, _Loader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > 100:
             raise ValueError("nests more than 100 levels deep. Flatten it.")
+        if count > 200_000:
+            raise ValueError("has more entries than 1,000 nodes need, and a stack holds no more. Split the cluster.")
+        if (getattr(event, "tag", None) or "").removeprefix(_TAG) in (*_IMPLICIT, "timestamp"):
+            raise yaml.MarkedYAMLError(problem="found a !! type tag", problem_mark=event.start_mark)  # type: ignore[arg-type]
 
 
 def _size(node: yaml.Node, known: dict[int, int]) -> int:

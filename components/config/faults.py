@@ -1,5 +1,6 @@
 """What is wrong with a config, in the user's terms."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ class Fault:
     message: str
     warning: bool = False
     unless: tuple[str, ...] = field(default=(), compare=False)
-    """Keys whose absence could cause this fault. It is not reported if one of them was there, but unreadable."""
+    """Other paths whose absence could cause this fault. A `*` stands for any one key."""
 
     def __str__(self) -> str:
         return f"{self.path}: {self.message}"
@@ -24,9 +25,18 @@ class ConfigError(Exception):
 
 def independent(faults: Iterable[Fault], unread: list[str]) -> list[Fault]:
     """The faults that are not mere echoes of the values at the `unread` paths having been set aside."""
-    keys = {part.partition("[")[0] for path in unread for part in path.split(".")[-2:]}
+    holes = [re.sub(r"\[\d+]$", "", path).split(".") for path in unread]
+
+    def in_hole(path: str) -> bool:
+        keys = path.split(".")
+        return any(len(hole) <= len(keys) and all(map(_matches, hole, keys)) for hole in holes)
+
     return [
         fault
         for fault in faults
-        if keys.isdisjoint(fault.unless) and not any(f"{fault.path}.".startswith(f"{path}.") for path in unread)
+        if not any(map(in_hole, fault.unless)) and not any(f"{fault.path}.".startswith(f"{path}.") for path in unread)
     ]
+
+
+def _matches(key: str, pattern: str) -> bool:
+    return pattern in (key, "*")

@@ -1,5 +1,6 @@
 """From plain data to a ClusterSpec. A faulty value is set aside, so that the rest can still be checked."""
 
+import re
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,9 @@ _MESSAGES = {
     "value_error": "{error}",
 }
 
+_STAND_INS = {"name": "unnamed", "version": "1.12.0", "kubernetesVersion": "1.32.0", "bridge": "none"}
+"""For each required key, a value that lets the rest of its block be checked."""
+
 
 @dataclass(frozen=True)
 class Parsed:
@@ -52,31 +56,44 @@ def parse(raw: dict[str, Any], folder: Path) -> Parsed:
             problems = error.errors(include_url=False)
         # Later rounds only find what setting a value aside has left missing.
         if first:
-            faults += [_fault(problem, data) for problem in problems if problem["input"] != ENCRYPTED]
-        places = {_present(problem["loc"], data) for problem in problems}
-        meant = [_meant(problem["loc"]) for problem in problems if problem["type"] == "extra_forbidden"]
-        unread += [_path(place) for place in (*places, *meant) if place]
+            faults += [_fault(problem, data) for problem in problems]
+        first = False
         # From the back, so that removing a list's item or a block moves nothing that is still to be removed.
-        for place in sorted(places, reverse=True):
-            if place in ((), ("name",)):
-                data["name"] = "unnamed"
+        for place, missing in sorted({_site(problem, data) for problem in problems}, reverse=True):
+            if missing and isinstance(block := _at(data, place), dict):
+                block[missing] = _STAND_INS[missing]
             elif place[-2:-1] == ("patches",):
                 _at(data, place[:-1])[place[-1]] = {}  # Later faults name the other patches by their index.
             else:
                 del _at(data, place[:-1])[place[-1]]
-        first = False
+            unread.append(_path((*place, missing) if missing else place))
+        meant = [_meant(problem["loc"]) for problem in problems if problem["type"] == "extra_forbidden"]
+        unread += map(_path, filter(None, meant))
+
+
+def _site(problem: ErrorDetails, data: dict[str, Any]) -> tuple[Location, str]:
+    """The place in `data` that is at fault, and the key that it lacks, if that is the fault."""
+    if problem["type"] == "missing":
+        return _present(problem["loc"][:-1], data), str(problem["loc"][-1])
+    return _present(problem["loc"], data), ""
 
 
 def _fault(problem: ErrorDetails, data: dict[str, Any]) -> Fault:
     location = problem["loc"]
     if problem["type"] == "extra_forbidden":
+        key, colon, _ = str(location[-1]).partition(":")
+        if colon:  # What follows is a value, and may be a secret.
+            return Fault(_path((*location[:-1], key)), "runs into its value. Put a space after the colon.")
         meant = _meant(location)
         fix = f"Did you mean '{meant[-1]}'?" if meant else f"Remove it, or use one of: {', '.join(_known(location))}."
         return Fault(_path(location), f"is not a known key. {fix}")
+    place, missing = _site(problem, data)
+    path = _path((*place, missing) if missing else place)
+    if problem["input"] == ENCRYPTED:
+        return Fault(path, "is encrypted, so it is left out here. Only `pulumi preview` sees it.", warning=True)
     template = _MESSAGES.get(problem["type"])
     message = template.format(**problem.get("ctx", {})) if template else f"{problem['msg']}."
-    place = _present(location, data)
-    return Fault(_path((*place, location[-1]) if problem["type"] == "missing" else place), message)
+    return Fault(path, re.sub(r"[^\s'/]*:[^\s'/]*@", "[hidden]@", message))
 
 
 def _decimal_labels(data: object, place: Location = ()) -> list[Fault]:
@@ -100,7 +117,7 @@ def _known(location: Location) -> list[str]:
 
 
 def _meant(location: Location) -> Location:
-    key = nearest(str(location[-1]), _known(location))
+    key = nearest(str(location[-1]).partition(":")[0], _known(location))
     return (*location[:-1], key) if key else ()
 
 

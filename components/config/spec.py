@@ -48,7 +48,7 @@ class Network(Subnet):
     """The DNS domain of services."""
     cni: v.AnyCase[Cni] = "cilium"
     """The pod network. With `none`, `up` waits for registered nodes, not Ready ones."""
-    mirrors: dict[str, v.Many[v.Url]] = {}
+    mirrors: dict[v.Registry, Annotated[v.Many[v.Url], Field(min_length=1)]] = {}
     """For each image registry, the endpoints to try."""
     load_balancer_range: v.Range | None = planned("giving services addresses from it")
     """Addresses for LoadBalancer services: `first-last` or a CIDR. It is checked and exported."""
@@ -74,20 +74,20 @@ class InstallDisk(Block):
 
     path: v.Device | None = None
     """Like `/dev/nvme0n1`."""
-    size: v.Text | None = None
+    size: v.SizeMatch | None = None
     """Like `<= 500GB`."""
-    model: v.Text | None = None
-    """A glob."""
-    serial: v.Text | None = None
-    """A glob."""
-    modalias: v.Text | None = None
-    """A glob."""
-    uuid: v.Text | None = None
-    """A glob."""
-    wwid: v.Text | None = None
-    """A glob."""
-    bus_path: v.Text | None = None
-    """A glob."""
+    model: v.Glob | None = None
+    """Its model."""
+    serial: v.Glob | None = None
+    """Its serial number."""
+    modalias: v.Glob | None = None
+    """Its modalias."""
+    uuid: v.Glob | None = None
+    """Its UUID."""
+    wwid: v.Glob | None = None
+    """Its world-wide id."""
+    bus_path: v.Glob | None = None
+    """Its path on the bus."""
     type: v.AnyCase[Literal["ssd", "hdd", "nvme", "sd"]] | None = None
     """The kind of disk."""
 
@@ -117,7 +117,7 @@ class Settings(Block):
     """Kubernetes labels."""
     taints: v.Many[v.Taint] = ()
     """Kubernetes taints, each `key=value:Effect` or `key:Effect`."""
-    gpu: v.AnyCase[Literal["nvidia"]] | None = None
+    gpu: v.AnyCase[Literal["nvidia", "none"]] = "none"
     """Adds the driver's extensions, kernel modules and label. The device plugin is not installed yet."""
     generation: Annotated[v.Whole, Field(ge=0)] = planned("rebuilding nodes", default=0)
     """Raising it rebuilds the node."""

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from pydantic import SecretStr
 
+from .block import keys_of
 from .documents import LIMIT, documents
 from .faults import ConfigError, Fault
+from .spec import ClusterSpec
 from .values import text
 
 PREFIX = "boatyard:"
@@ -22,10 +25,12 @@ def read_stack_file(file: Path) -> dict[str, str]:
         with file.open("rb") as stream:
             found = documents(stream.read(LIMIT + 1), stack=True)
         config = found[0].get("config") if found and isinstance(found[0], dict) else None
-        if not isinstance(config, dict):
+        if not isinstance(config, dict) or list(config) == ["secure"]:
             raise ValueError("has no `config:` block. Put the `boatyard:` keys under one, indented.")
-        if stray := [key for key in found[0] if str(key).startswith(PREFIX)]:
+        if stray := [key for key in found[0] if str(key).startswith(PREFIX) or key in keys_of(ClusterSpec)]:
             raise ValueError(f"has {stray[0]} outside `config:`, where Pulumi does not see it. Indent it.")
+        if twice := [key for key in config if f"{PREFIX}{key}" in config]:
+            raise ValueError(f"has both {twice[0]} and {PREFIX}{twice[0]}, which are one key. Keep the second.")
         if len(found) > 1:
             raise ValueError("holds several YAML documents, and Pulumi reads only the first. Remove the `---`.")
     except OSError as error:
@@ -46,10 +51,19 @@ def decode(config: Mapping[str, str], secret_keys: Collection[str] = ()) -> dict
         if key.startswith(PREFIX):
             try:
                 decoded = json.loads(value) if value.startswith(("{", "[")) else value
-            except ValueError:
+            except (ValueError, RecursionError):
                 decoded = value
             raw[key.removeprefix(PREFIX)] = _conceal(decoded) if key in secret_keys else decoded
     return raw
+
+
+def misspelt_namespaces(config: Mapping[str, str]) -> list[Fault]:
+    """Other namespaces' keys are none of our business, unless they were meant to be ours."""
+    return [
+        Fault(key, f"is not read, as its namespace is not boatyard. Did you mean '{PREFIX}{key.partition(':')[2]}'?")
+        for key in config
+        if not key.startswith(PREFIX) and get_close_matches(key.partition(":")[0].lower(), ["boatyard"], cutoff=0.85)
+    ]
 
 
 def _as_json(value: Any) -> Any:

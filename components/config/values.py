@@ -54,19 +54,19 @@ class NodeTaint(NamedTuple):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
-def text(value: object) -> str:
+def text(value: object, title: str = "value") -> str:
     """A scalar as the user meant it, whatever type YAML gave it."""
     if value is None:
         return ""
     if isinstance(value, dict | list):
-        raise ValueError("is a list or a map. Give a single value.")
+        raise ValueError(f"is a list or a map. Write the {title} as one piece of text.")
     return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 
 def scalar(title: str, parse: Callable[[str], Any], show: Callable[[Any], str] = str, *types: str) -> GetPydanticSchema:
     """Pydantic metadata for a value that is written as one scalar. `types` are its JSON types besides string."""
     schema = core_schema.no_info_plain_validator_function(
-        lambda value: parse(text(value)), serialization=core_schema.plain_serializer_function_ser_schema(show)
+        lambda value: parse(text(value, title)), serialization=core_schema.plain_serializer_function_ser_schema(show)
     )
     return GetPydanticSchema(
         lambda *_: schema, lambda *_: {"title": title, "type": ["string", *types] if types else "string"}
@@ -90,7 +90,7 @@ def _version(value: str) -> Semver:
 
 
 def _size(value: str) -> int:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([mgt]?)(i?)b?", value.lower())
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([mgt]?)(i?)b?", value.lower())
     if not found:
         raise ValueError(f"'{value}' is not a size. Write it like 4GiB or 512MiB.")
     number, unit, binary = found.groups()
@@ -218,6 +218,23 @@ def _taint(value: str) -> NodeTaint:
     return NodeTaint(_label_key(key.strip()), _label_value(setting.strip()), _EFFECTS[effect.strip().lower()])
 
 
+def _san(value: str) -> str:
+    return ("*." if value.startswith("*.") else "") + str(_host(value.removeprefix("*.")))
+
+
+def _kernel_arg(value: str) -> str:
+    # Not quoted back: some carry a token.
+    if not re.fullmatch(r"[!-~]+", value):
+        raise ValueError("is not one kernel argument. Give each its own item, in ASCII and with no spaces.")
+    return value
+
+
+def _quoted(value: object) -> object:
+    if isinstance(value, int | float):
+        raise ValueError("is read as a number, which may have changed its digits. Put it in quotes.")
+    return value
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -251,18 +268,29 @@ PublicUrl = Annotated[str, scalar("URL", _public_url)]
 Endpoint = Annotated[str, scalar("host or URL", _endpoint)]
 LabelKey = Annotated[str, scalar("label key", _label_key)]
 LabelValue = Annotated[str, scalar("label value", _label_value, str, "number", "boolean", "null")]
-Taint = Annotated[NodeTaint, scalar("taint", _taint)]
+Taint = Annotated[NodeTaint, scalar("key=value:Effect", _taint)]
 Hostname = Annotated[str, matching("hostname", _LABEL, _HOSTNAME_FIX)]
 Prefix = Annotated[str, matching("hostname prefix", r"[a-z0-9][a-z0-9-]*", _HOSTNAME_FIX)]
 Domain = Annotated[
-    str, matching("domain", _DOMAIN, "Write it like example.com.", lambda name: name.lower().removesuffix("."))
+    str,
+    matching(
+        "domain",
+        rf"(?=.{{1,189}}$){_DOMAIN}",
+        "Write it like example.com.",
+        lambda name: name.lower().removesuffix("."),
+    ),
 ]
-San = Annotated[str, matching("DNS name or IP address", rf"(\*\.)?{_DOMAIN}|[0-9a-f:]+", "Drop any port.", str.lower)]
+San = Annotated[str, scalar("DNS name or IP address", _san)]
 Identifier = Annotated[str, matching("name", r"[A-Za-z0-9][\w.-]*", "Use letters, digits, '-', '_' and '.'.")]
 DiskName = Annotated[str, matching("disk name", rf"(?=.{{1,20}}$){_LABEL}", "Use up to 20 of a-z, 0-9 and '-'.")]
 Device = Annotated[str, matching("device path", r"/dev/[\w./:+=@-]+", "Write it like /dev/sda or /dev/disk/by-id/...")]
 Tag = Annotated[str, matching("tag", r"[a-z0-9_][a-z0-9_+.-]*", "Use letters, digits, '_', '+', '.', '-'.", str.lower)]
-KernelArg = Annotated[str, matching("kernel argument", r"[!-~]+", "Give one argument per item, with no spaces.")]
+KernelArg = Annotated[str, scalar("kernel argument", _kernel_arg)]
+Glob = Annotated[str, scalar("glob", str), BeforeValidator(_quoted)]
+SizeMatch = Annotated[
+    str, matching("size condition", r"([<>]=?|==)? *[\d.]+ *([KMGTP]i?B)?", "Write it like '<= 500GB'.")
+]
+Registry = Annotated[str, matching("registry", rf"\*|{_DOMAIN}(:\d+)?", "Write it like docker.io, or *.", str.lower)]
 SchematicId = Annotated[str, matching("schematic id", r"[0-9a-f]{64}", "Copy all 64 hex digits.", str.lower)]
 Image = Annotated[str, matching("image reference", r"[\w.:/-]+(@sha256:\w+)?", "Write it like host/name:tag.")]
 Iso = Annotated[str, matching("ISO", r"factory|[\w.-]+:iso/[^,]+", "Write factory, or like local:iso/talos.iso.")]

@@ -32,5 +32,5 @@ def _once_per_pool(faults: Iterable[Fault]) -> list[Fault]:
     """A counted pool's nodes all repeat a fault, with other numbers. The first says enough."""
     first: dict[tuple[str, str], Fault] = {}
     for fault in faults:
-        first.setdefault((fault.path, re.sub(r"\d+", "", fault.message)), fault)
+        first.setdefault((fault.path, re.sub(r"\d+(?![\w-]*\.[a-z])", "", fault.message)), fault)
     return list(first.values())

@@ -39,12 +39,19 @@ def cluster_faults(plan: Plan) -> Iterator[Fault]:
         yield from _pool(spec, name, pool)
     for platform in ("proxmox", "libvirt"):
         if getattr(spec, platform) and all(node.platform not in (platform, None) for node in plan.nodes):
-            yield Fault(platform, "is used by no node. Remove it.", warning=True, unless=("pools", "count", "nodes"))
+            yield Fault(
+                platform,
+                "is used by no node. Remove it.",
+                warning=True,
+                unless=("pools.*.count", "pools.*.nodes.*", "pools.*.platform"),
+            )
 
 
 def _control_planes(plan: Plan) -> Iterator[Fault]:
     count, network = len(plan.control_planes), plan.spec.network
-    unless = ("pools", "role", "count", "nodes", "absent")
+    chosen = [name for name, pool in plan.spec.pools.items() if pool.role == "controlplane"]
+    sizes = [f"pools.{name}.{key}" for name in chosen for key in ("count", "nodes.*.absent")]
+    unless = ("pools.*.role", "pools.*.nodes.*.role", *sizes)
     if not count:
         yield Fault("pools", "has no control plane. Give a pool `role: controlplane` and a node.", unless=unless)
     elif count % 2 == 0:
@@ -59,10 +66,15 @@ def _control_planes(plan: Plan) -> Iterator[Fault]:
             "network.vip",
             f"is needed for {count} control planes to share one endpoint. Set it to a free address, "
             "or set network.endpoint to your load balancer.",
-            unless=("endpoint",),
+            unless=("network.endpoint",),
         )
     if count and not any(node.schedulable for node in plan.nodes):
-        yield Fault("pools", "no node takes workloads. Add workers, or drop `schedulable: false`.", True, unless)
+        yield Fault(
+            "pools",
+            "no node takes workloads. Add workers, or drop `schedulable: false`.",
+            True,
+            (*unless, "pools.*.count"),
+        )
 
 
 def _cni(spec: ClusterSpec) -> Iterator[Fault]:
@@ -71,13 +83,15 @@ def _cni(spec: ClusterSpec) -> Iterator[Fault]:
         yield Fault(
             "addons.cilium.version",
             "is required, as network.cni is cilium. Add a version, like 1.18.12, or pick another CNI.",
-            unless=("cni",),
+            unless=("network.cni",),
         )
     if cni == "calico":
         yield Fault("network.cni", "Boatyard does not install Calico yet: nodes are NotReady until you do.", True)
     for name in ("cilium", "calico", "flannel"):
         if name != cni and getattr(spec.addons, name):
-            yield Fault(f"addons.{name}", f"does not fit network.cni, {cni}. Change one of them.", unless=("cni",))
+            yield Fault(
+                f"addons.{name}", f"does not fit network.cni, {cni}. Change one of them.", unless=("network.cni",)
+            )
     repository = spec.addons.cilium and spec.addons.cilium.repository
     if repository and re.match(r"\w+://[^/]*@", repository):
         yield Fault("addons.cilium.repository", "holds a login, which would end up in logs. Take it out of the URL.")
@@ -95,10 +109,12 @@ def _pool(spec: ClusterSpec, name: str, pool: Pool) -> Iterator[Fault]:
         yield Fault(f"{path}.platform", "booting machines over PXE is not part of this version yet. Use existing.")
     if pool.count is None:
         if "nodes" not in pool.model_fields_set:
-            yield Fault(f"{path}.count", "is needed. Set it, or list the pool's `nodes`.", unless=("nodes",))
+            yield Fault(f"{path}.count", "is needed. Set it, or list the pool's `nodes`.", unless=(f"{path}.nodes",))
         keys = [to_camel(key) for key in pool.model_fields_set & {"name_prefix", "first_number", "first_address"}]
         for key in keys + ["proxmox.firstVmId"] * bool(pool.proxmox.first_vm_id):
-            yield Fault(f"{path}.{key}", "goes with `count` only. Add one, or set it node by node.", unless=("count",))
+            yield Fault(
+                f"{path}.{key}", "goes with `count` only. Add one, or set it node by node.", unless=(f"{path}.count",)
+            )
         return
     names = counted_names(name, pool)
     if names and not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", names[-1]):
@@ -106,7 +122,7 @@ def _pool(spec: ClusterSpec, name: str, pool: Pool) -> Iterator[Fault]:
             f"{path}.namePrefix" if pool.name_prefix else path,
             f"gives the node name '{names[-1]}', which is not a valid hostname. "
             "Set a namePrefix of lower-case letters, digits and hyphens, for names of at most 63 characters.",
-            unless=("namePrefix",),
+            unless=(f"{path}.namePrefix",),
         )
     for stray in pool.nodes.keys() - names:
         span = f"{names[0]} to {names[-1]}" if names else "no nodes"
@@ -114,5 +130,5 @@ def _pool(spec: ClusterSpec, name: str, pool: Pool) -> Iterator[Fault]:
             f"{path}.nodes.{stray}",
             f"overrides a node that the pool does not have: it counts {span}. Fix the name or the count.",
             warning=pool.nodes[stray].absent,
-            unless=("namePrefix", "firstNumber"),
+            unless=(f"{path}.namePrefix", f"{path}.firstNumber"),
         )

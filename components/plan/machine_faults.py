@@ -10,16 +10,17 @@ from .model import SYSTEM_DISK, Node, Plan
 
 _LEAST_MEMORY = {"controlplane": 2048, "worker": 1024}
 _LEAST_DISK = 10 * 1024
-_HOSTS = ("hosts", "host", "proxmox")
+_SHARING = ("libvirt.bridge", "libvirt.network", "libvirt.uri", "network.cidr")
+_HOSTS = ("proxmox.hosts", "proxmox.host")
 
 
 def machine_faults(plan: Plan) -> Iterator[Fault]:
     for node in plan.nodes:
         for check in (_scheduling, _image, *_BY_PLATFORM.get(node.platform or "", ())):
-            yield from check(node)
+            yield from node.scoped(check(node))
         for block in {"proxmox", "libvirt"} - {node.platform} if node.platform else ():
             for path in set(node.setters(block)) - {block}:
-                yield Fault(path, f"has no effect on the platform {node.platform}. Remove it.", warning=True)
+                yield Fault(path, f"has no effect on the platform {node.platform}. Remove it.", True, node.paths())
     yield from _own_network(plan)
 
 
@@ -40,6 +41,8 @@ def _scheduling(node: Node) -> Iterator[Fault]:
 
 def _image(node: Node) -> Iterator[Fault]:
     contents = ("talos.extensions", "talos.kernel_args")
+    if node.gpu and (node.talos.schematic or (node.installs and node.talos.installer_image)):
+        yield Fault(node.where("gpu"), "adds no driver to an image of your own. Build the driver into that.", True)
     if node.platform == "libvirt" and node.libvirt.image:
         yield from _idle(node, "on a disk copied from libvirt.image. Build it into that", *contents, "talos.schematic")
     elif node.installs and node.talos.installer_image:
@@ -66,16 +69,24 @@ def _vm(node: Node) -> Iterator[Fault]:
         yield Fault(
             node.where("gpu"),
             "needs a GPU in the VM, or Talos never finishes booting. Pass one through with proxmox.pciMappings.",
-            unless=("pciMappings", "proxmox"),
+            unless=("proxmox.pciMappings",),
         )
     yield from _idle(node, "on a VM, which installs to its system disk", "install_disk")
     for disk in node.data_disks:
-        path = f"{node.where('data_disks')}.{disk.name}"
+        path = _disk_path(node, disk.name)
         if not disk.size or disk.size % 1024:
-            yield Fault(f"{path}.size", "must be given, in whole GiB. Write it like 100GiB.", unless=("size",))
+            yield Fault(
+                f"{path}.size",
+                "must be given, in whole GiB. Write it like 100GiB.",
+                unless=(f"dataDisks.{disk.name}.size",),
+            )
         if disk.name == SYSTEM_DISK:
             yield Fault(path, "is the name of the system disk. Pick another.")
     yield from _idle_disk_keys(node, "on a VM, which gets a new disk", "device")
+
+
+def _disk_path(node: Node, name: str) -> str:
+    return [f"{path}dataDisks.{name}" for path, layer in node.layers if name in getattr(layer, "data_disks", ())][-1]
 
 
 def _idle_disk_keys(node: Node, reason: str, *keys: str) -> Iterator[Fault]:
@@ -87,11 +98,20 @@ def _idle_disk_keys(node: Node, reason: str, *keys: str) -> Iterator[Fault]:
 
 def _proxmox(node: Node) -> Iterator[Fault]:
     if not node.proxmox.host:
-        yield Fault("proxmox.hosts", "is needed. List the hosts that may run VMs, like [pve].", unless=_HOSTS)
+        yield Fault(
+            (node.setters("proxmox.hosts") or ["proxmox.hosts"])[-1],
+            "is needed. List the hosts that may run VMs, like [pve].",
+            unless=_HOSTS,
+        )
     if (node.proxmox.vm_id or 0) > 999_999_999:
         yield Fault(node.where("proxmox.first_vm_id"), "counts past the largest VM id, 999999999. Lower it.")
-    if node.setters("proxmox.first_vm_id") and not node.proxmox.vm_id:
-        yield Fault(node.where("proxmox.first_vm_id"), "goes with `count` only. Use vmId here.", unless=("count",))
+    counting = node.setters("proxmox.first_vm_id")
+    if counting and (not node.proxmox.vm_id or counting[-1].startswith(node.layers[-1][0])):
+        yield Fault(counting[-1], "goes with a pool's `count` only. Use vmId for one node.", unless=("count",))
+    if not any(path.startswith("pools.") for path in node.setters("proxmox.endpoint")):
+        logins = [key for key in ("proxmox.api_token", "proxmox.insecure") if node.where(key).startswith("pools.")]
+        for key in filter(node.setters, logins):
+            yield Fault(node.where(key), "goes with an `endpoint` beside it. Move it to the stack's proxmox block.")
     if len(node.data_disks) > 13:
         yield Fault(node.where("data_disks"), "has more disks than the SCSI controller takes. Use 13 or fewer.")
 
@@ -104,8 +124,6 @@ def _libvirt(node: Node) -> Iterator[Fault]:
         yield Fault(node.where("libvirt.uri"), "is not a QEMU URI. Write it like qemu:///system.")
     if settings.image and "/" in settings.image and not re.match(r"https?://[^/@]+/", settings.image):
         yield Fault(node.where("libvirt.image"), "must be a volume's name, or an http(s) URL with no login in it.")
-    if node.on_own_network and any(cidr.max_prefixlen - cidr.prefixlen < 3 for cidr in node.network.cidr):
-        yield Fault(node.where("network.cidr"), "is too small for a libvirt network. Use a /29 or larger.")
 
 
 def _existing(node: Node) -> Iterator[Fault]:
@@ -116,17 +134,21 @@ def _existing(node: Node) -> Iterator[Fault]:
     if not chosen:
         yield Fault(
             node.where("install_disk"),
-            "is needed: Talos erases that disk, so there is no default. "
+            f"is needed for {node.name}: Talos erases that disk, so there is no default. "
             "List a machine's disks with `talosctl get disks --insecure -n ADDRESS`.",
-            unless=("installDisk",),
+            unless=("installDisk", "installDisk.*"),
         )
     elif "path" in chosen and len(chosen) > 1:
         yield Fault(node.where("install_disk"), "has both a path and a selector. Keep one of them.")
     taken = {node.install_disk and node.install_disk.path}
     for disk in node.data_disks:
-        path = f"{node.where('data_disks')}.{disk.name}.device"
+        path = f"{_disk_path(node, disk.name)}.device"
         if not disk.device:
-            yield Fault(path, f"is needed {reason}. Name a blank disk, like /dev/sdb.", unless=("device",))
+            yield Fault(
+                path,
+                f"is needed {reason}. Name a blank disk, like /dev/sdb.",
+                unless=(f"dataDisks.{disk.name}.device",),
+            )
         elif disk.device in taken:
             yield Fault(path, f"{disk.device} is already the install disk or another data disk. Pick another.")
         taken.add(disk.device)
@@ -135,6 +157,13 @@ def _existing(node: Node) -> Iterator[Fault]:
 def _own_network(plan: Plan) -> Iterator[Fault]:
     if not (first := next((node for node in plan.nodes if node.on_own_network), None)):
         return
+    # Besides the nodes: the network's own address, the host's, the VIP and the broadcast address.
+    needed = max(8, sum(node.on_own_network for node in plan.nodes) + 4)
+    if any(cidr.num_addresses < needed for cidr in first.network.cidr):
+        fix = f"Use a /{32 - (needed - 1).bit_length()} or larger."
+        yield Fault(
+            first.where("network.cidr"), f"is too small for this NAT network. {fix}", unless=first.paths(*_SHARING)
+        )
     for node in plan.nodes:
         inside = node.on_own_network and node.libvirt.uri == first.libvirt.uri
         same_range = node.network.cidr == first.network.cidr
@@ -143,7 +172,7 @@ def _own_network(plan: Plan) -> Iterator[Fault]:
                 f"pools.{node.pool}",
                 f"cannot share the NAT network that the stack makes for {first.name} on one libvirt host. "
                 "Set libvirt.bridge or libvirt.network, so that all nodes reach each other.",
-                unless=("bridge", "network"),
+                unless=node.paths(*_SHARING) + first.paths(*_SHARING),
             )
 
 

@@ -1,10 +1,12 @@
 """A cluster with every override resolved."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Interface, IPv6Interface, ip_interface
 
 from ..config.block import Block, to_camel
 from ..config.distributions import TalosNode
+from ..config.faults import Fault
 from ..config.platforms import Libvirt, Proxmox
 from ..config.spec import ClusterSpec, InstallDisk, PlatformName, Role, Subnet
 from ..config.values import IP, NodeTaint, api_url
@@ -42,7 +44,7 @@ class Node:
     max_unavailable: int
     drain_timeout: int
     boot_timeout: int
-    gpu: str | None
+    gpu: bool
     talos: TalosNode
     proxmox: Proxmox
     libvirt: Libvirt
@@ -84,6 +86,14 @@ class Node:
         """The path that decides the first of `keys` that is set, or else where the pool would set the last."""
         found = next(filter(None, map(self.setters, keys)), None)
         return found[-1] if found else f"pools.{self.pool}.{'.'.join(map(to_camel, keys[-1].split('.')))}"
+
+    def paths(self, *keys: str) -> tuple[str, ...]:
+        """Every path that could set one of `keys`, which are in camelCase, or could take this node away."""
+        return tuple(f"{path}{key}" for path, _ in self.layers for key in (*keys, "absent", "platform"))
+
+    def scoped(self, faults: Iterable[Fault]) -> Iterator[Fault]:
+        """For checks of this node, whose faults give `unless` as keys."""
+        return (replace(fault, unless=self.paths(*fault.unless)) for fault in faults)
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def _node(
     if proxmox.vm_id is None and proxmox.first_vm_id and offset is not None:
         proxmox = proxmox.model_copy(update={"vm_id": proxmox.first_vm_id + offset})
     addresses = own.address or [_plus(first, offset) for first in pool.first_address if offset is not None]
+    gpu = settings.gpu == "nvidia"
     by_serial = _DISK_BY_SERIAL.get(platform or "")
     node = Node(
         name=name,
@@ -96,15 +97,15 @@ def _node(
             for key, disk in sorted(settings.data_disks.items())
         ),
         install_disk=_vm_system_disk(platform, settings) if by_serial else own.install_disk or pool.install_disk,
-        labels=({"nvidia.com/gpu.present": "true"} if settings.gpu else {}) | settings.labels,
+        labels=({"nvidia.com/gpu.present": "true"} if gpu else {}) | settings.labels,
         taints=settings.taints,
         schedulable=settings.role == "worker" if settings.schedulable is None else settings.schedulable,
         generation=settings.generation,
         max_unavailable=settings.max_unavailable,
         drain_timeout=settings.drain_timeout,
         boot_timeout=settings.boot_timeout,
-        gpu=settings.gpu,
-        talos=_talos(layers, (*([_GUEST_AGENT] if platform == "proxmox" else []), *(_NVIDIA if settings.gpu else []))),
+        gpu=gpu,
+        talos=_talos(layers, (*([_GUEST_AGENT] if platform == "proxmox" else []), *(_NVIDIA if gpu else []))),
         proxmox=proxmox,
         libvirt=_merged(Libvirt, "libvirt", layers, rivals=("network", "bridge")),
         layers=layers,

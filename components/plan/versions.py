@@ -23,8 +23,11 @@ def version_faults(plan: Plan) -> Iterator[Fault]:
             yield Fault(
                 "talos.kubernetesVersion",
                 f"Talos {version} does not support Kubernetes {kubernetes}. Use 1.{minors[0]} to 1.{minors[-1]}.",
+                unless=(path,),
             )
         elif version.minor - talos.version.minor not in (0, 1):
             yield Fault(
-                path, f"{version} is too far from the stack's {talos.version}. Use its minor version or the next."
+                path,
+                f"{version} is too far from the stack's {talos.version}. Use its minor version or the next.",
+                unless=("talos.version",),
             )

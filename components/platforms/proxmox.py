@@ -38,7 +38,7 @@ class Proxmox:
             # The node's own config takes over after the first boot, and a change here would restart the VM.
             "initialization.dns",
             # A VM that was migrated by hand stays where it is.
-            *([] if node.setters("proxmox.host") else ["nodeName"]),
+            *(["nodeName"] if node.name in site.recorded and not node.setters("proxmox.host") else []),
             # The provider reads zeros back for limits that were never set.
             *(f"disks[{index}].speed" for index in range(len(arguments["disks"])) if node.name in site.recorded),
         ]

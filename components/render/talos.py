@@ -30,7 +30,7 @@ def patches(plan: Plan, node: Node, contract: str, mac: str | None) -> list[str]
             {"device": disk.device, "partitions": [{"mountpoint": f"/var/mnt/{disk.name}"}]} for disk in node.data_disks
         ]
     ours = dump(_pruned({"machine": machine, "cluster": _cluster(plan, node)}), *extra)
-    return [ours, *(dump(*patch) for patch in node.talos.patches if patch)]
+    return [ours, *filter(None, node.talos.patches)]
 
 
 def _machine(plan: Plan, node: Node, mac: str | None) -> dict[str, Any]:

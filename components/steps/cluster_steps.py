@@ -48,9 +48,11 @@ def found(request: requests.Found) -> None:
     # and a single one was the choice of an earlier try.
     if len(configured) + ours > 1:
         return
-    if not configured:
+    if configured:
+        live.distribution.bootstrap(configured[0], None)
+    else:
         live.distribution.configure(first, request.first.setup, ours, before_restart=lambda: None)
-    live.distribution.bootstrap(configured[0] if configured else first)
+        live.distribution.bootstrap(first, request.first.setup)
 
 
 def access(request: requests.Access) -> str:

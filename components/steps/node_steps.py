@@ -17,8 +17,8 @@ def drain(request: requests.Drain) -> str:
     """Stands before the machine, as the providers restart or replace a VM without asking. Prints a new token."""
     live, node, shape = Live(request.cluster), request.node, request.shape
     nodes = glance(live.kube.nodes)
-    reachable = nodes is None and node.address and request.cluster.endpoint
-    if reachable and glance(lambda: live.distribution.is_ours(node) and live.distribution.is_running(node)):
+    blind = nodes is None and bool(node.address and request.cluster.endpoint)
+    if blind and glance(lambda: live.distribution.is_ours(node) and live.distribution.is_running(node)):
         # It is a working member, so a silent API is no licence to restart it.
         nodes = live.nodes(node.name)
     if (seen := (nodes or {}).get(node.name)) and (mark := seen.mark):

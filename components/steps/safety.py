@@ -24,7 +24,8 @@ class Live:
         return Kube(self.cluster, self.distribution.kubernetes_ca)
 
     def nodes(self, who: str, seconds: int = API_PATIENCE) -> dict[str, KubeNode]:
-        return wait(who, f"the Kubernetes API at {self.cluster.endpoint}", seconds, self.kube.nodes)
+        hint = "Bring a majority of the control planes back. If their data is gone, destroy the stack and build again."
+        return wait(who, f"the Kubernetes API at {self.cluster.endpoint}", seconds, self.kube.nodes, hint)
 
     def etcd(self, without: str) -> tuple[str, list[EtcdMember]]:
         """The address of a control plane that answers, and the members that it knows."""

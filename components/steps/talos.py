@@ -111,10 +111,14 @@ class Talos:
             wait(node.name, what, 60, lambda: apply("reboot"))
             wait(node.name, "its restart", node.boot_timeout, lambda: self._boot_id(node, unlike=boot), _REACH)
 
-    def bootstrap(self, node: Node) -> None:
+    def bootstrap(self, node: Node, setup: TalosSetup | None) -> None:
+        """A wrong image is refused first: once founded, a cluster cannot lose its only member."""
+
         def attempt() -> None:
             if not self.is_ours(node):
                 raise NotYet("it is still in maintenance mode")
+            if setup:
+                self._read_back(node, setup)
             try:
                 self._call(node.address, "bootstrap")
             except NotYet as refusal:

@@ -67,7 +67,7 @@ def discreetly(keys: str, *patches: str) -> Iterator[None]:
 def _without_dumps(message: str) -> str:
     message = re.sub(r"generating PKI and tokens|\d+ errors? occurred:|(?s:\ndiff:.*)", "", message)
     head, unknown, dump = message.partition("unknown keys found during decoding:")
-    names = re.findall(r"^[ -]*([\w./-]+):", re.sub(r": [|>].*(\n .*)*", ":", dump), re.MULTILINE)
+    names = re.findall(r"^[ -]*([\w./-]+):(?!\S)", re.sub(r": [|>].*(\n .*)*", ":", dump), re.MULTILINE)
     # The YAML decoder quotes the start of a value of the wrong type.
     return re.sub(r"`[^`]*`", _HIDDEN, head) + (f"unknown keys: {' > '.join(names)}" if unknown else "")
 

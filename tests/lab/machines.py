@@ -3,7 +3,9 @@
 import asyncio
 import itertools
 import json
+import os
 import shutil
+import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -81,7 +83,7 @@ class Machines:
         note(machine.name, "off", cause=cause, **judged)
         sh("ip", "link", "delete", machine.link)
         with suppress(ProcessLookupError):
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)
         await process.wait()
         sh("ip", "netns", "delete", machine.link)
 

@@ -17,7 +17,8 @@ _RELAY = """
 import json, subprocess, sys
 for line in sys.stdin:
     command, stdin = json.loads(line)
-    done = subprocess.run(["timeout", "-k5", "600", "bash", "-ec", command], input=stdin, capture_output=True, text=True)
+    bounded = ["timeout", "-k5", "400", "bash", "-ec", command]
+    done = subprocess.run(bounded, input=stdin, capture_output=True, text=True)
     print(json.dumps([done.returncode, done.stdout, done.stderr]), flush=True)
 """
 
@@ -109,6 +110,15 @@ class Lab:
         seen, found = len(self.events()), []
         yield found
         found += self.events()[seen:]
+
+    def step(self, resource, verb, **changes):
+        """The command that runs a step by hand, on the request in the state. `changes` go to the request's node."""
+        resources = json.loads(self.run("pulumi stack export --show-secrets"))["deployment"]["resources"]
+        stdin = next(found for found in resources if found["urn"].endswith(f"::{resource}"))["inputs"]["stdin"]
+        request = json.loads(json.loads(stdin["plaintext"]))
+        request.get("node", {}).update(changes)
+        self.run("cat > request.json", json.dumps(request))
+        return f".venv/bin/python -m boatyard.steps {verb} < request.json"
 
     def destroy(self, leaves):
         self.run("pulumi destroy --yes --skip-preview")

@@ -32,6 +32,13 @@ def test_workers_on_libvirt(start):
         refusal = lab.fails("pulumi preview")
         assert "pools.worker.disk: cannot change on the running node worker-1 yet (40GiB => 50GiB)" in refusal
         assert "network.podCidr: cannot change on a running cluster" in refusal
+        # A refusal without a preview must not cost the outputs, or the next try would pass.
+        outputs = lab.run("pulumi stack output --json --show-secrets")
+        lab.fails("pulumi up --yes --skip-preview")
+        with lab.edit() as config:
+            config["typo"] = 1
+        lab.fails("pulumi up --yes --skip-preview")
+        assert lab.run("pulumi stack output --json --show-secrets") == outputs
 
     steps = len(lab.lines("lab steps"))
     with lab.edit() as config:

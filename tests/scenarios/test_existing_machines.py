@@ -35,6 +35,12 @@ def test_life_of_existing_machines(start):
         lab.run("cd ../other; pulumi destroy --yes --skip-preview")
     assert not events
 
+    # Nor is a node of our own erased because it now has the address of one that leaves.
+    assert "192.0.2.11 answers as oak" in lab.run(
+        f"{lab.step('shelf-elm-machine', 'release', address='192.0.2.11')} 2>&1"
+    )
+    assert not lab.events("reset")
+
     # A machine that is off does not block a destroy. The other goes back to maintenance mode.
     lab.run("lab off elm")
     assert "elm may still hold the cluster's data" in lab.run("pulumi destroy --yes --skip-preview")

@@ -93,6 +93,11 @@ def test_prod_stack(start):
     assert {"mapping=gpu", "pcie=1"} < set(vm["hostpci0"].split(","))
     assert "x86-64-v3" in vm["cpu"]
 
+    # P5: asked to found again, with its own node blank and no API to ask, the step sees a peer and founds nothing.
+    lab.run("lab off control-3; lab erase control-1")
+    lab.run(lab.step("prod-found", "found"))
+    assert [event["machine"] for event in lab.events("founded")] == ["control-1"]
+
     # No node needs to answer for a preview or a destroy.
     for name in nodes:
         lab.run(f"lab off {name}")
@@ -148,6 +153,14 @@ def test_proxmox_iso_example(start):
 @pytest.mark.long
 def test_libvirt_bridge_example(start):
     lab = start("examples/libvirt-bridge.yaml")
+
+    # P9: a domain or a volume that has the name of our node is not ours.
+    foreign = "<domain type='qemu'><name>solo-one</name><memory>1024</memory><os><type>hvm</type></os></domain>"
+    lab.run("virsh define /dev/stdin; virsh vol-create-as vms solo-one.qcow2 1M", foreign)
+    assert "already exists" in lab.fails("pulumi up --yes --skip-preview")
+    lab.destroy(leaves={"domain solo-one", "volume solo-one.qcow2", "volume talos-1.11.6.qcow2"})
+    lab.run("virsh undefine solo-one; virsh vol-delete --pool vms solo-one.qcow2")
+
     before = build(lab, {"one": CONTROL | {"taints": set()}})
     assert before == {"volume talos-1.11.6.qcow2"}
     assert [(event["mountpoint"], event["disk"]) for event in lab.events("mounted")] == [("/var/mnt/data", "/dev/vdb")]

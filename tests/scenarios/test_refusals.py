@@ -13,7 +13,9 @@ config:
     kubernetesVersion: v1.34.3
     patches:
       - machine:
-          registries: {{config: {{registry.example.com: {{auth: {{username: ci, password: {{secure: {CANARIES[0]}}}}}}}}}}}
+          registries:
+            config:
+              registry.example.com: {{auth: {{username: ci, password: {{secure: {CANARIES[0]}}}}}}}
   boatyard:network:
     cidr: 192.0.2.0/24
     gateway: 192.0.2.1
@@ -61,11 +63,10 @@ def test_faults_failures_and_secrets(start):
         assert "talos.patches[1]: talosctl refuses it" in shown[-1]
         assert "canary" not in shown[-1]
 
-    assert "talosctl v1.8.4 is too old. Install talosctl 1.12" in lab.fails(
-        "mkdir old; printf '#!/bin/sh\\necho Talos v1.8.4' > old/talosctl; chmod +x old/*; PATH=$PWD/old:$PATH pulumi preview"
-    )
+    lab.run("mkdir old; cat > old/talosctl; chmod +x old/talosctl", "#!/bin/sh\necho Talos v1.8.4")
+    assert "talosctl v1.8.4 is too old. Install talosctl 1.12" in lab.fails("PATH=$PWD/old:$PATH pulumi preview")
 
-    # P9: a VM that is no cluster's is refused in the preview, and one with another cluster's mark before any VM is made.
+    # P9: a VM that is no cluster's is refused in the preview, and another cluster's before any VM is made.
     lab.proxmox("/nodes/pve/qemu", "-dvmid=300", "-dname=vault-control-1", "-dtags=boatyard-0badc0de")
     before.add("vm 300 vault-control-1 on pve")
     for vm_id, command in {9999: "pulumi preview", 300: "pulumi up --yes"}.items():

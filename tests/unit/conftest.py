@@ -2,7 +2,6 @@ import json
 from copy import deepcopy
 
 import pytest
-import yaml
 
 from boatyard.cli import main
 from boatyard.config.spec import ClusterSpec

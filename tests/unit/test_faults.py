@@ -100,10 +100,31 @@ ERRORS = [
     (LIBVIRT | {"libvirt": {"bridge": "br0", "network": "lan"}}, "libvirt.bridge", "Keep one"),
     (LIBVIRT | {"libvirt.bridge": "br0", "pools.w.firstAddress": ...}, "pools.w.firstAddress", "no DHCP lease"),
     (LIBVIRT | METAL, "pools.m", "cannot share the NAT network"),
+    ({"name": ""}, "name", "is required"),
+    ({"network.endpoint": "https://192.0.2.11"}, "network.endpoint", "Add :6443"),
+    ({"network.endpoint": "192.0.2.21"}, "network.endpoint", "is the worker w-1"),
+    ({"network.apiSans": ["::::"]}, "network.apiSans[0]", "not an IP address"),
+    ({"network.mirrors": {"https://docker.io": "https://m"}}, "network.mirrors.https://docker.io", "like docker.io"),
+    ({"network.loadBalancerRange": "192.0.2.128/25"}, "network.loadBalancerRange", "holds the broadcast address"),
+    ({"network.podCidr": "fd00::/56", "network.serviceCidr": "fd01::/112"}, "network.podCidr", "no IPv4 range"),
+    ({"pools.w.network.gateway": "192.0.2.10"}, "network.vip", "is the gateway"),
+    ({"pools.w.network.cidr": "10.1.0.0/24", "pools.w.firstAddress": "10.1.0.5"}, "pools.w.network.gateway", "Add it"),
+    ({"pools.w.nodes.w-2.proxmox.firstVmId": 700}, "pools.w.nodes.w-2.proxmox.firstVmId", "Use vmId"),
+    ({"pools.w.proxmox.hosts": []}, "pools.w.proxmox.hosts", "is needed"),
+    ({"pools.w.proxmox.apiToken": "other"}, "pools.w.proxmox.apiToken", "goes with an `endpoint`"),
+    ({"pools.w.taints": [{"key": "a"}]}, "pools.w.taints[0]", "key=value:Effect"),
+    ({"proxmox.vm": {"cpu": {"bogus": 1}}}, "proxmox.vm.cpu.bogus", "is not an argument"),
+    ({"proxmox.vm": {"vga": 5}}, "proxmox.vm.vga", "is not a map"),
+    (METAL | {"pools.m.nodes.nuc.installDisk": {"serial": 83}}, "pools.m.nodes.nuc.installDisk.serial", "quotes"),
+    (METAL | {"pools.m.nodes.nuc.installDisk": {"size": "big"}}, "pools.m.nodes.nuc.installDisk.size", "<= 500GB"),
+    # What is set aside for being wrong must not cause a second, false fault.
+    (LIBVIRT | {"libvirt.brdge": "br0", "network.gateway": "192.0.2.254"}, "libvirt.brdge", "'bridge'"),
+    ({"pools.cp.count": 11, "pools.cp.nodes.cp-11.address": "x!"}, "pools.cp.nodes.cp-11.address", "neither"),
+    ({"pools.w.dataDisks.a.size": 5, "pools.w.nodes.w-1.dataDisks.b.size": "5GiB"}, "pools.w.dataDisks.a.size", "unit"),
     ({"talos.secrets": "nonsense"}, "talos.secrets", "not a secrets bundle"),
     ({"talos.patches": ["@missing.yaml"]}, "talos.patches[0]", "cannot read"),
     ({"talos.patches": ["a: [b"]}, "talos.patches[0]", "is not valid YAML"),
-    ({"talos.patches": [{"op": "add", "path": "/a"}]}, "talos.patches[0]", "no JSON patch"),
+    ({"talos.patches": [{"op": "add", "path": "/a"}]}, "talos.patches[0]", "JSON patches do not work"),
     ({"pools.w.talos.patches": [{}, {"machine": {"sysclts": {}}}]}, "pools.w.talos.patches[1]", "machine > sysclts"),
     ({"talos.patches": [{"cluster": {"etcd": {"image": "x"}}}]}, "talos.patches[0]", "for a worker node"),
     (
@@ -175,8 +196,41 @@ def test_faults_of_form_and_of_sense_come_together(check):
 
 
 @pytest.mark.parametrize(
+    ("edits", "paths"),
+    [
+        (
+            {"proxmox.endpoint": {"secure": "v1:x"}, "proxmox.hosts": ..., "network.vip": ...},
+            {"proxmox.hosts", "network.vip"},
+        ),
+        (
+            {"pools.w.network.cidr": "x", "pools.cp.firstAddress": "10.9.9.9"},
+            {"pools.w.network.cidr", "pools.cp.firstAddress"},
+        ),
+        (
+            {
+                "talos": {
+                    "version": "1.8.0",
+                    "kubernetesVersion": 1.34,
+                    "patches": [{"a": 1}, {"debug": True}, {"b": 1}],
+                }
+            },
+            {"talos.version", "talos.kubernetesVersion", "talos.patches[0]", "talos.patches[2]"},
+        ),
+        ({"talos.patches": [{"machine": {"env": {"A": {"secure": "v1:x"}}, "bogus": 1}}]}, {"talos.patches[0]"}),
+    ],
+)
+def test_one_fault_hides_no_other(check, edits, paths):
+    assert {error["path"] for error in check(edits)["errors"]} == paths
+
+
+@pytest.mark.parametrize(
     "edits",
     [
+        {"proxmox.apiToken:CANARY": None},
+        {"talos.installerImage": "me:CANARY@registry/installer:v1"},
+        {"talos.kernelArgs": ["a jointoken=CANARY"]},
+        {"talos.patches": ["machine: {token: !CANARY }"]},
+        {"talos.patches": [{"machine": {"envs": ["CANARY:x"]}}]},
         {"proxmox.apiTokn": "CANARY"},
         {"proxmox.apiToken": ["CANARY"]},
         {"proxmox.endpoint": "https://root:CANARY@pve:8006"},

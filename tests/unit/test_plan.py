@@ -57,7 +57,7 @@ def test_maps_merge_lists_replace_and_some_add_up(plan):
     assert (node.proxmox.host, node.proxmox.tags, node.proxmox.datastore) == ("pve9", ("b",), "slow")
     assert node.proxmox.vm == {"vga": {"type": "std", "memory": 16}}
     assert node.talos.extensions == ("siderolabs/drbd", "siderolabs/qemu-guest-agent", "siderolabs/zfs")
-    assert (node.talos.kernel_args, node.talos.patches) == (("b",), (({"debug": True},), ({"persist": True},)))
+    assert (node.talos.kernel_args, node.talos.patches) == (("b",), ("debug: true\n", "persist: true\n"))
     assert (str(node.network.nameservers[0]), str(node.network.gateway[0])) == ("192.0.2.53", "192.0.2.1")
 
 
@@ -96,8 +96,14 @@ def test_control_planes_form_one_lane_and_a_pool_as_many_as_it_may_spare(plan):
     found, lane = turns(made, order, known=set(order) - {"w-5"}), ["cp-3", "cp-1", "cp-2"]
     assert (found.first, found.new) == ("cp-3", {"w-5"})
     assert found.ahead == {
-        **{"cp-3": [], "cp-1": ["cp-3"], "cp-2": ["cp-3", "cp-1"]},
-        **{"w-5": lane, "w-1": lane, "w-2": lane, "w-3": ["w-1"], "w-4": ["w-2"]},
+        "cp-3": [],
+        "cp-1": ["cp-3"],
+        "cp-2": ["cp-3", "cp-1"],
+        "w-5": lane,
+        "w-1": lane,
+        "w-2": lane,
+        "w-3": ["w-1"],
+        "w-4": ["w-2"],
     }
 
 

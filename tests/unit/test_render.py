@@ -103,7 +103,7 @@ def test_a_worker_on_dhcp(render):
 
 
 def test_a_selector_leaves_no_default_disk(render):
-    pool = {"platform": "existing", "nodes": {"nuc": {"address": "192.0.2.50", "installDisk": {"serial": 1234}}}}
+    pool = {"platform": "existing", "nodes": {"nuc": {"address": "192.0.2.50", "installDisk": {"serial": "1234"}}}}
     install = documents(render({"pools.m": pool}, "nuc"))[0]["install"]
     assert (install.get("disk"), install["diskSelector"]) == (None, {"serial": "1234"})
     assert install["image"].startswith("factory.talos.dev/metal-installer/376567988a")

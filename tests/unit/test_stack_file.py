@@ -43,8 +43,17 @@ def test_scalars_arrive_as_pulumi_hands_them_over(stack_file):
     config = read_stack_file(Path(stack_file(text)))
     assert (config["boatyard:bare"], config["boatyard:blank"]) == ("1.3", "")
     assert json.loads(config["boatyard:map"]) == {
-        **{"mac": "52:54:00:11:22:33", "a": "off", "b": True, "c": 1, "d": 384, "e": 89, "f": 1000, "g": 1000},
-        **{"1.5": "z", "h": None, "i": "2024-01-02 00:00:00 +0000 UTC"},
+        "mac": "52:54:00:11:22:33",
+        "a": "off",
+        "b": True,
+        "c": 1,
+        "d": 384,
+        "e": 89,
+        "f": 1000,
+        "g": 1000,
+        "1.5": "z",
+        "h": None,
+        "i": "2024-01-02 00:00:00 +0000 UTC",
     }
 
 
@@ -58,12 +67,24 @@ def test_encrypted_values_are_no_faults(check):
     edits = {"proxmox.apiToken": secure, "proxmox.endpoint": secure, "talos.secrets": secure, "network.vip": secure}
     report = check(edits | {"talos.patches": [secure, {"machine": {"env": {"KEY": secure}}}]})
     assert (len(report["nodes"]), report["errors"]) == (5, [])
+    assert {warning["path"] for warning in report["warnings"]} == {
+        "proxmox.endpoint",
+        "network.vip",
+        "talos.patches[0]",
+    }
+
+
+def test_a_misspelt_namespace(check):
+    (error,) = check(f"{DEV}  Boatyard:protect: true\n")["errors"]
+    assert "Did you mean 'boatyard:protect'?" in error["message"]
 
 
 def test_a_patch_file_may_be_saved_on_windows(render, tmp_path):
-    (tmp_path / "patch.yaml").write_bytes("\ufeffmachine:\r\n  env:\r\n    NAME: off\r\n".encode())
+    (tmp_path / "patch.yaml").write_bytes(
+        "\ufeffmachine:\r\n  env:\r\n    NAME: off\r\n    PIN: 0123\r\n    V: 1.30\r\n---\r\n".encode()
+    )
     config = render({"talos.patches": "@patch.yaml"}, "w-1")
-    assert next(yaml.safe_load_all(config))["machine"]["env"] == {"NAME": "off"}
+    assert next(yaml.safe_load_all(config))["machine"]["env"] == {"NAME": "off", "PIN": "0123", "V": "1.30"}
 
 
 BOMB = "a0: &a0 [xxxxxxxx]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30))
@@ -83,8 +104,13 @@ BOMB = "a0: &a0 [xxxxxxxx]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}']
         (BOMB + DEV, "larger than 4 MiB"),
         ("config: &a {b: *a}", "contains itself"),
         ("config: " + "[" * 500, "levels deep"),
+        (f"{DEV}protect: true", "outside `config:`"),
+        (f"{DEV}  network: {{}}", "has both network and boatyard:network"),
+        (DEV.replace("count: 2", "count: !!int two"), "at line 21: found a !! type tag"),
+        (DEV.replace("    vip:", "\u00a0   vip:"), "no-break spaces"),
+        (DEV + "  other:a: [" + "1," * 300_000 + "]", "1,000 nodes"),
     ],
-    ids=range(11),
+    ids=lambda value: value[-20:] if len(value) < 60 else "file",
 )
 def test_an_unreadable_file_names_the_cause(check, saved, words):
     (error,) = check(saved)["errors"]
