@@ -38,6 +38,7 @@ def setup(plan: Plan, node: Node, contract: str, mac: str | None) -> requests.Ta
         kubernetes_version=str(settings(plan).kubernetes_version),
         schematic=factory.schematic_id(node) if factory.runs_schematic(node) else None,
         patches=patches(plan, node, contract, mac),
+        volumes=[disk.name for disk in node.data_disks if contract != "1.9"],
     )
 
 

@@ -48,6 +48,8 @@ class Node:
     talos: TalosNode
     proxmox: Proxmox
     libvirt: Libvirt
+    own_connection: str | None
+    """Its hypervisor's endpoint or URI, if that is not the stack's. It then has a provider of its own."""
     layers: tuple[tuple[str, Block], ...] = field(repr=False)
     """The stack, the pool and the node as written, each with its path. Only for saying where a setting came from."""
 

@@ -17,9 +17,11 @@ from .model import SYSTEM_DISK, Disk, Node
 
 B = TypeVar("B", bound=Block)
 
-_DISK_BY_SERIAL = {
-    "proxmox": "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_{}",
-    "libvirt": "/dev/disk/by-id/virtio-{}",
+# A VM's disks, by a path that does not depend on the order in which Linux finds them. Proxmox 9 builds it from the
+# slot, whatever the serial is.
+_VM_DISK = {
+    "proxmox": "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi{slot}",
+    "libvirt": "/dev/disk/by-id/virtio-{name}",
 }
 _GUEST_AGENT = "siderolabs/qemu-guest-agent"
 _NVIDIA = ("siderolabs/nonfree-kmod-nvidia-production", "siderolabs/nvidia-container-toolkit-production")
@@ -75,11 +77,12 @@ def _node(
     base = Settings.model_construct()
     settings = merge(merge(base, pool), own)
     proxmox = _merged(Proxmox, "proxmox", layers, rivals=("host", "hosts"))
+    libvirt = _merged(Libvirt, "libvirt", layers, rivals=("network", "bridge"))
     if proxmox.vm_id is None and proxmox.first_vm_id and offset is not None:
         proxmox = proxmox.model_copy(update={"vm_id": proxmox.first_vm_id + offset})
     addresses = own.address or [_plus(first, offset) for first in pool.first_address if offset is not None]
     gpu = settings.gpu == "nvidia"
-    by_serial = _DISK_BY_SERIAL.get(platform or "")
+    vm_disk = _VM_DISK.get(platform or "")
     node = Node(
         name=name,
         pool=pool_name,
@@ -93,10 +96,10 @@ def _node(
         memory=settings.memory,
         disk=settings.disk,
         data_disks=tuple(
-            Disk(key, disk.size, by_serial.format(key) if by_serial else disk.device, disk.datastore)
-            for key, disk in sorted(settings.data_disks.items())
+            Disk(key, disk.size, vm_disk.format(slot=slot, name=key) if vm_disk else disk.device, disk.datastore)
+            for slot, (key, disk) in enumerate(sorted(settings.data_disks.items()), 1)
         ),
-        install_disk=_vm_system_disk(platform, settings) if by_serial else own.install_disk or pool.install_disk,
+        install_disk=_vm_system_disk(platform, settings) if vm_disk else own.install_disk or pool.install_disk,
         labels=({"nvidia.com/gpu.present": "true"} if gpu else {}) | settings.labels,
         taints=settings.taints,
         schedulable=settings.role == "worker" if settings.schedulable is None else settings.schedulable,
@@ -107,7 +110,8 @@ def _node(
         gpu=gpu,
         talos=_talos(layers, (*([_GUEST_AGENT] if platform == "proxmox" else []), *(_NVIDIA if gpu else []))),
         proxmox=proxmox,
-        libvirt=_merged(Libvirt, "libvirt", layers, rivals=("network", "bridge")),
+        libvirt=libvirt,
+        own_connection=_own_connection(spec, platform, proxmox, libvirt),
         layers=layers,
     )
     return replace(node, network=_nat(node.network)) if node.on_own_network else node
@@ -134,10 +138,16 @@ def _talos(layers: tuple[tuple[str, Any], ...], implied: tuple[str, ...]) -> Tal
     return _merged(TalosNode, "talos", layers).model_copy(update={"extensions": tuple(extensions), "patches": patches})
 
 
+def _own_connection(spec: ClusterSpec, platform: PlatformName | None, proxmox: Proxmox, libvirt: Libvirt) -> str | None:
+    if platform == "proxmox" and proxmox.endpoint != (spec.proxmox and spec.proxmox.endpoint):
+        return proxmox.endpoint
+    return libvirt.uri if platform == "libvirt" and libvirt.uri != (spec.libvirt and spec.libvirt.uri) else None
+
+
 def _vm_system_disk(platform: PlatformName | None, settings: Settings) -> InstallDisk:
     # Among several disks, Linux gives out sda to whichever answers first.
     if settings.data_disks:
-        return InstallDisk(path=_DISK_BY_SERIAL[platform or ""].format(SYSTEM_DISK))
+        return InstallDisk(path=_VM_DISK[platform or ""].format(slot=0, name=SYSTEM_DISK))
     return InstallDisk(path="/dev/sda" if platform == "proxmox" else "/dev/vda")
 
 

@@ -76,7 +76,12 @@ def _fixed(node: Node) -> dict[str, object]:
         return settings | {"installDisk": node.install_disk}
     block = getattr(node, node.platform)
     names = type(block).model_fields.keys() - _HARMLESS - _PROXMOX_SIZE
-    return settings | {"disk": show_size(node.disk)} | _keys(node.platform, block, names)
+    settings |= {"disk": show_size(node.disk)} | _keys(node.platform, block, names)
+    if node.own_connection:
+        # Before 3.150 or so, Pulumi replaces every resource that moves to another provider.
+        key = "proxmox.endpoint" if node.platform == "proxmox" else "libvirt.uri"
+        settings[key] = f"its own, {_digest(node.own_connection)}"
+    return settings
 
 
 def _size(node: Node) -> dict[str, object]:

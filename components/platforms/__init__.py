@@ -62,6 +62,10 @@ def step_node(node: Node, address: str | None = None) -> requests.Node:
     )
 
 
+def provider_name(site: Site, node: Node) -> str:
+    return f"{site.name}-{node.platform}" + (f"-{short_hash(node.own_connection)}" if node.own_connection else "")
+
+
 def short_hash(*parts: str | None) -> str:
     """For the names of resources that nodes share. Those are a stored format, so this must never change."""
     return hashlib.sha256("\n".join(part or "" for part in parts).encode()).hexdigest()[:8]

@@ -13,7 +13,7 @@ from ..config.documents import dump
 from ..plan.model import SYSTEM_DISK, Node
 from ..render.libvirt import domain_stylesheet, network_config, network_stylesheet
 from ..steps import requests
-from . import BootImage, Machine, Site, short_hash
+from . import BootImage, Machine, Site, provider_name, short_hash
 from .leases import leased_address
 
 # Names are fixed, so the old object has to go first. A new volume would even adopt the old file, and lose it.
@@ -93,10 +93,8 @@ class Libvirt:
     def _provider(self, node: Node) -> libvirt.Provider:
         uri = node.libvirt.uri
         if uri not in self.providers:
-            default = self.site.plan.spec.libvirt
-            suffix = "" if uri == (default and default.uri) else f"-{short_hash(uri)}"
             self.providers[uri] = libvirt.Provider(
-                f"{self.site.name}-libvirt{suffix}",
+                provider_name(self.site, node),
                 # A URI may hold a password.
                 uri=Output.secret(uri or os.environ.get("LIBVIRT_DEFAULT_URI", "qemu:///system")),
                 opts=ResourceOptions(parent=self.site.parent),

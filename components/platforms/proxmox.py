@@ -14,7 +14,7 @@ from ..plan.model import Node
 from ..plan.turns import Turns
 from ..render.proxmox import vm_arguments
 from ..secrecy import as_inputs
-from . import Machine, Site, short_hash
+from . import Machine, Site, provider_name, short_hash
 from .leases import leased_address
 
 _MARK = "boatyard-"
@@ -78,10 +78,8 @@ class Proxmox:
         site, settings = self.site, node.proxmox
         if settings.endpoint not in self.apis:
             _require_login(node)
-            default = site.plan.spec.proxmox
-            suffix = "" if settings.endpoint == (default and default.endpoint) else f"-{short_hash(settings.endpoint)}"
             provider = proxmox.Provider(
-                f"{site.name}-proxmox{suffix}",
+                provider_name(site, node),
                 endpoint=settings.endpoint,
                 api_token=as_inputs(settings.api_token),
                 insecure=settings.insecure,

@@ -4,24 +4,23 @@ from typing import Any
 
 from ..config.block import merge
 from ..config.platforms import Nic
-from ..plan.model import SYSTEM_DISK, Node, Plan
+from ..plan.model import Node, Plan
 
 
 def vm_arguments(plan: Plan, node: Node, image: object) -> dict[str, Any]:
     """`image` is the id of the ISO or disk image on the host."""
     settings = node.proxmox
     uefi = settings.firmware == "uefi"
-    sizes = [(SYSTEM_DISK, node.disk, None), *((disk.name, disk.size or 0, disk.datastore) for disk in node.data_disks)]
+    sizes = [(node.disk, None), *((disk.size or 0, disk.datastore) for disk in node.data_disks)]
     disks = [
         {
             "interface": f"scsi{index}",
             "datastoreId": datastore or settings.datastore,
             "size": size // 1024,
-            "serial": name,
             "discard": "on",
             "importFrom": image if index == 0 and not settings.iso else None,
         }
-        for index, (name, size, datastore) in enumerate(sizes)
+        for index, (size, datastore) in enumerate(sizes)
     ]
     cards = [Nic(bridge=settings.bridge, vlan=settings.vlan, mac=node.mac), *settings.extra_nics]
     return {

@@ -23,11 +23,16 @@ def patches(plan: Plan, node: Node, contract: str, mac: str | None) -> list[str]
         extra.append({"apiVersion": "v1alpha1", "kind": "HostnameConfig", "hostname": hostname, "auto": "off"})
     else:
         machine["network"]["hostname"] = hostname
+        # These versions' GRUB installer does not take them from the schematic.
+        machine["install"]["extraKernelArgs"] = list(node.talos.kernel_args) if node.installs else []
     if minor >= 10:
         extra += map(_user_volume, node.data_disks)
     else:
-        machine["disks"] = [
-            {"device": disk.device, "partitions": [{"mountpoint": f"/var/mnt/{disk.name}"}]} for disk in node.data_disks
+        mounts = {f"/var/mnt/{disk.name}": disk.device for disk in node.data_disks}
+        machine["disks"] = [{"device": device, "partitions": [{"mountpoint": at}]} for at, device in mounts.items()]
+        # The kubelet of 1.9 does not see /var/mnt by itself.
+        machine["kubelet"]["extraMounts"] = [
+            {"source": at, "destination": at, "type": "bind", "options": ["bind", "rshared", "rw"]} for at in mounts
         ]
     ours = dump(_pruned({"machine": machine, "cluster": _cluster(plan, node)}), *extra)
     return [ours, *filter(None, node.talos.patches)]

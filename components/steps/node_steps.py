@@ -125,4 +125,5 @@ def release(request: requests.Claim) -> None:
     try:
         wait(node.name, "its reset to start", _RELEASE_PATIENCE, attempt)
     except Stop as failure:
-        say(f"warning: {failure}\n{node.name} may still hold the cluster's data and keys. Wipe its system disk.")
+        say(f"warning: {failure}")
+        say(f"{node.name} may still hold the cluster's data and keys. Unless it is in maintenance mode, erase it.")

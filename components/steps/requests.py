@@ -57,6 +57,8 @@ class TalosSetup(Part, frozen=True):
     """None if the image is the user's own."""
     patches: list[str]
     """Ours first."""
+    volumes: list[str] = []
+    """The user volumes to wait for. Talos finishes booting without them."""
 
 
 class Anchor(Request, frozen=True):

@@ -25,6 +25,13 @@ class EtcdMember(NamedTuple):
     learner: bool
 
 
+def _ip(address: str | None) -> str:
+    try:
+        return address if address and ":" in address else socket.gethostbyname(address or "")
+    except OSError as error:
+        raise NotYet(f"{address} does not resolve: {error.strerror}") from None
+
+
 class Talos:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
@@ -79,9 +86,8 @@ class Talos:
                 f"{d['dev_path']} ({d['pretty_size']} {d.get('model', '')}".strip() + ")" for d in found
             )
             raise Stop(f"{node.name} has no disk {missing[0]}. Pick one of its disks: {listing}.")
-        ours = {info[4][0] for info in socket.getaddrinfo(node.address, _PORT)}
         for address in get("addresses").values():
-            if address["address"].partition("/")[0] in ours:
+            if address["address"].partition("/")[0] == _ip(node.address):
                 return str(get("links")[address["linkName"]]["hardwareAddr"])
         raise Stop(f"{node.name} has no network card with the address {node.address}. Give its own address.")
 
@@ -137,6 +143,10 @@ class Talos:
             self._read_back(node, setup)
             if not self.is_running(node):
                 raise NotYet("it is still booting")
+            for name in setup.volumes:
+                volume = self._get(node.address, "volumestatus").get(f"u-{name}", {})
+                if volume.get("phase") != "ready":
+                    raise NotYet(f"its data disk {name} is not ready: {volume.get('errorMessage', 'no reason given')}")
             if node.role == "controlplane":
                 self.etcd_healthy(node.address)
                 if not any(m.name == node.name and not m.learner for m in self.etcd_members(node.address)):
@@ -200,6 +210,8 @@ class Talos:
         return {str(resource["metadata"]["id"]): resource["spec"] for resource in found}
 
     def _call(self, address: str | None, *args: str, insecure: bool = False, stdin: str = "") -> str:
+        # A worker refuses a call for a name that it does not know as its own.
+        address = _ip(address)
         # Always the node itself as the endpoint: the VIP vanishes just when etcd needs repair.
         with secret_file(self._talosconfig) as talosconfig:
             target = (f"--nodes={address}", f"--endpoints={address}", f"--talosconfig={talosconfig}")

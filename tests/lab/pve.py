@@ -126,7 +126,7 @@ class Pve(FakePve):
             if options.get("media") == "cdrom":
                 iso = (key, stored["holds"]) if "holds" in stored and key in order else iso
             elif key.startswith("scsi"):
-                link = f"/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_{options.get('serial', f'drive-{key}')}"
+                link = f"/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-{key}"
                 identity = stored.setdefault("identity", uuid.uuid4().hex)
                 disks.append(disk(identity, "", stored["size"], [link], stored.get("holds")))
         # Linux names disks in the order that they answer, which need not be that of their slots.

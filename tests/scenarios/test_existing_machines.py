@@ -18,6 +18,15 @@ def test_life_of_existing_machines(start):
         lab.run("lab on oak")
     assert not lab.events("configured")
 
+    # Talos boots without a data disk that it cannot use, so only reading it back tells.
+    with lab.trial():
+        with lab.edit() as config:
+            volume = {"apiVersion": "v1alpha1", "kind": "UserVolumeConfig", "name": "media"}
+            volume["provisioning"] = {"diskSelector": {"match": "disk.dev_path == '/dev/sdq'"}}
+            config["pools"]["worker"] |= {"bootTimeout": "12s", "talos": {"patches": [volume]}}
+        assert "its data disk media is not ready: no disks matched" in lab.fails("pulumi up --yes --skip-preview")
+    lab.run("lab erase elm")
+
     lab.up()
     assert lab.ready() == {"oak", "elm"}
     assert lab.nodes()["elm"]["metadata"]["labels"]["example.net/media"] == "true"

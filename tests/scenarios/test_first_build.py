@@ -136,7 +136,7 @@ def test_proxmox_iso_example(start):
     lab = start("examples/proxmox-iso.yaml")
     before = build(lab, {"birch": CONTROL, "worker-1": PLAIN})
     installed = {event["machine"]: event for event in lab.events("installed")}
-    assert installed["worker-1"]["links"] == ["/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_system"]
+    assert installed["worker-1"]["links"] == ["/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi0"]
     assert [(event["mountpoint"], event["size"]) for event in lab.events("mounted")] == [("/var/mnt/scratch", 50 << 30)]
     birch, worker = (lab.nodes()[name] for name in ("birch", "worker-1"))
     assert [address["address"] for address in birch["status"]["addresses"]] == ["203.0.113.11", "2001:db8:1::11"]

@@ -125,6 +125,7 @@ def test_only_a_node_that_differs_from_the_record_gets_a_new_stamp(plan):
         ({"pools.w.generation": 1}, "pools.w.generation", "0 => 1"),
         ({"pools.w.firstAddress": "192.0.2.31"}, "pools.w.firstAddress", "192.0.2.21 => 192.0.2.31"),
         ({"pools.w.proxmox.firstVmId": 131}, "pools.w.proxmox.firstVmId", "121 => 131"),
+        ({"pools.w.proxmox.endpoint": "https://other"}, "pools.w.proxmox.endpoint", "not set => its own"),
         ({"proxmox.firmware": "bios"}, "proxmox.firmware", "uefi => bios"),
         ({"proxmox.vm": {"efiDisk": {"type": "2m"}}}, "proxmox.vm", "cannot change"),
         ({"pools.w.namePrefix": "x-", "pools.w.proxmox": ...}, "pools.w.firstAddress", "set `namePrefix: w-`"),

@@ -109,6 +109,14 @@ def test_a_selector_leaves_no_default_disk(render):
     assert install["image"].startswith("factory.talos.dev/metal-installer/376567988a")
 
 
+def test_talos_1_9_is_told_what_later_versions_find_themselves(render):
+    edits = {"talos.version": "1.9.6", "talos.kubernetesVersion": "1.32.1", "talos.kernelArgs": ["noapic"]}
+    machine, _, _ = documents(render(edits | {"proxmox.iso": "factory", "pools.w.dataDisks.d.size": "5GiB"}, "w-1"))
+    assert machine["install"]["extraKernelArgs"] == ["noapic"]
+    assert machine["disks"][0]["device"] == "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi1"
+    assert [mount["source"] for mount in machine["kubelet"]["extraMounts"]] == ["/var/mnt/d"]
+
+
 def test_users_text_stays_text(render):
     texts = {"A": "$(reboot) `x` {{y}}", "B": "é\n\"'", "C": "1e3", "D": "0o17", "E": "off", "F": "null"}
     assert documents(render({"talos.patches": [{"machine": {"env": texts}}]}, "w-1"))[0]["env"] == texts

@@ -163,6 +163,8 @@ class Service:
         async def answers(target, request):
             """The endpoint passes a call on to the node that it is for."""
             if target and target not in self.names:
+                if not self.node.control_plane:
+                    raise GRPCError(Status.PERMISSION_DENIED, "no request forwarding")
                 channel = client.Channel(target, 50000, ssl=self.peer_tls)
                 async with channel, channel.request(path, shape, *types) as stream:
                     await stream.send_message(request, end=True)
@@ -196,9 +198,9 @@ async def serve(node):
     """In maintenance mode with a certificate of its own, open to all. Afterwards only to the cluster's CA."""
     ca = node.config and node.discovery.control_planes()[0]["config"]["machine"]["ca"]
     names = [str(address.ip) for address in node.addresses]
-    if node.config:
-        names += [node.config.hostname, node.config.fqdn, *node.config.machine.get("certSANs", ())]
-    files = pki.save(pki.issue(ca, "CN=apid", names), RUN / "pki" / node.boot_id)
+    names += [node.config.hostname, node.config.fqdn] if node.config else []
+    more = node.config.machine.get("certSANs", []) if node.config else []
+    files = pki.save(pki.issue(ca, "CN=apid", names + more), RUN / "pki" / node.boot_id)
     tls, peer_tls = (pki.context(side, files, ca) for side in (ssl.PROTOCOL_TLS_SERVER, ssl.PROTOCOL_TLS_CLIENT))
     for context in (tls, peer_tls):
         context.set_alpn_protocols(["h2"])

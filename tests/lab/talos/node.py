@@ -61,6 +61,7 @@ class Node:
         self.config = Config(saved.read_text()) if saved and saved.exists() else None
         self.discovery = self.config and Discovery.of(self.config.main)
         self.control_plane, self.kubelet, self.addresses, self.vip = None, None, [], None
+        self.mounted = []
 
     @property
     def address(self):
@@ -73,6 +74,7 @@ class Node:
         # Boot waits for every service, and these never start without their hardware.
         waiting = self.has("qemu-guest-agent") and not self.hardware.get("agentPort")
         waiting = waiting or (self.has("nonfree-kmod-nvidia") and not self.hardware.get("gpu"))
+        waiting = waiting or len(self.mounted) < len(self.config.machine.get("disks", ()))
         return "booting" if waiting or (self.control_plane and not self.control_plane.started) else "running"
 
     def has(self, extension):
@@ -142,6 +144,7 @@ class Node:
             wanted[f"/var/mnt/{volume['name']}"] = path and path[1]
         for mountpoint, path in wanted.items():
             if (disk := self._find(path)) and Path(disk["folder"]) != self.disk:
+                self.mounted.append(mountpoint.rpartition("/")[2])
                 note(self.name, "mounted", mountpoint=mountpoint, disk=disk["dev_path"], size=disk["size"])
 
     def accept(self, config):

@@ -10,6 +10,7 @@ _TYPES = {
     "HostnameStatuses.net.talos.dev": ("network", "hostname"),
     "AddressStatuses.net.talos.dev": ("network", "addresses"),
     "LinkStatuses.net.talos.dev": ("network", "links"),
+    "VolumeStatuses.block.talos.dev": ("runtime", "volumestatus"),
     "Disks.block.talos.dev": ("runtime", "disk"),
     "ExtensionStatuses.runtime.talos.dev": ("runtime", "extensions"),
     "Services.v1alpha1.talos.dev": ("runtime", "service"),
@@ -36,6 +37,10 @@ def _specs(node, kind):
                 | {"pretty_size": f"{disk['size'] // 10**9} GB", "readonly": False, "cdrom": False}
                 for disk in node.disks
             }
+        case "VolumeStatuses":
+            names = [document["name"] for document in node.config.extra if document["kind"] == "UserVolumeConfig"]
+            waiting = {"phase": "waiting", "errorMessage": "no disks matched selector for volume"}
+            return {f"u-{name}": {"phase": "ready"} if name in node.mounted else waiting for name in names}
         case "ExtensionStatuses":
             versions = {name.partition("/")[2]: "1.0" for name in node.system["extensions"]}
             listed = enumerate((versions | {"schematic": node.system["schematic"]}).items())
