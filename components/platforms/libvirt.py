@@ -58,7 +58,7 @@ class Libvirt:
                 opts=opts,
             )
         paths = Output.all(*(volume.id for volume in volumes.values()))
-        place = f"{node.address or 'DHCP'} on {settings.network or settings.bridge or node.network.cidr[0]}"
+        network = self._network(node).id if node.on_own_network else settings.network or settings.bridge or ""
         # These are read back from the host: the lease, and the variables file that comes with UEFI. A node that
         # is not in the record may still change its address, and ignoring that would reserve the old one again.
         noise = ["nvram", *(["networkInterfaces[0].addresses"] if node.name in site.recorded else [])]
@@ -66,7 +66,7 @@ class Libvirt:
             f"{resource}-machine",
             name=name,
             # A new description replaces the domain, which is the only way that a change of network takes effect.
-            description=Output.concat("boatyard-", site.id, f" {place} {node.mac}"),
+            description=Output.concat("boatyard-", site.id, f" {node.address or 'DHCP'} {node.mac} on ", network),
             type=settings.domain_type,
             machine="q35",
             firmware=settings.firmware,
@@ -175,7 +175,7 @@ class Libvirt:
                 dns=libvirt.NetworkDnsArgs(enabled=True, hosts=hosts),
                 xml=libvirt.NetworkXmlArgs(xslt=network_stylesheet(site.plan, node)),
                 # The range moves as nodes are added, and replacing the network would cut off every domain.
-                opts=self._shared(node).merge(ResourceOptions(ignore_changes=["xml"] if site.recorded else [])),
+                opts=self._shared(node).merge(ResourceOptions(ignore_changes=["xml"])),
             )
         return self.network
 

@@ -23,7 +23,7 @@ _DISK = """<xsl:template match="disk[@device='disk'][{position}]">
   </xsl:template>"""
 # The provider puts the cloud-init drive on IDE, which a q35 machine does not have.
 _CDROM = """<xsl:template match="disk[@device='cdrom']/target"><target dev="sda" bus="sata"/></xsl:template>"""
-_RANGE = """<xsl:template match="ip[not(@family='ipv6')]/dhcp/range"><range start="{}" end="{}"/></xsl:template>"""
+_RANGE = """<xsl:template match="ip[@address='{}']/dhcp/range"><range start="{}" end="{}"/></xsl:template>"""
 
 
 def domain_stylesheet(paths: Mapping[str, str]) -> str:
@@ -45,7 +45,7 @@ def network_stylesheet(plan: Plan, node: Node) -> str:
     low, high = max(((a[1] + 1, b[0] - 1) for a, b in pairwise(taken)), key=lambda gap: gap[1] - gap[0])
     # The lower half of the widest gap is left for the pool below it to grow into.
     first, last = (cidr[index - int(cidr[0])] for index in ((low + high) // 2, high))
-    return _STYLESHEET.format(_RANGE.format(first, last))
+    return _STYLESHEET.format(_RANGE.format(cidr[1], first, last))
 
 
 def network_config(node: Node) -> str:

@@ -57,6 +57,8 @@ class Talos:
             try:
                 name = self._hostname(node)  # It may have left maintenance mode between those two calls.
             except NotYet as refusal:
+                if "x509" not in str(refusal):
+                    raise
                 raise NotYet(
                     f"{node.address} is not in maintenance mode and does not take this cluster's keys. "
                     f"If it belongs to another cluster, reset it from there. ({refusal})"

@@ -52,13 +52,15 @@ async def main(stack_file, *command):
 
     machines = Machines(site)
     names = network.Network(site, machines)
-    hypervisors = [kind(site, machines, names) for kind in (Pve, Libvirt) if site.on(kind.platform)]
+    libvirt = Libvirt(site, machines)
+    hypervisors = [Pve(site, machines, names)] if site.on("proxmox") else []
+    hypervisors += [libvirt] if site.on("libvirt") else []
 
     async def inventory():
         return sorted([thing for hypervisor in hypervisors for thing in await hypervisor.inventory()])
 
     actions = {action: getattr(machines, action) for action in ("off", "on", "erase", "delete", "halt", "report")}
-    actions |= {"inventory": inventory, "libvirt": Libvirt(site, machines, names).hook}
+    actions |= {"inventory": inventory, "libvirt": libvirt.hook}
     servers = [await serve_control(actions), asyncio.create_task(watch_processes())]
     await web.serve(site, names)
     await names.start()

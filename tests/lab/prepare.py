@@ -12,7 +12,7 @@ import toolchain
 from . import HERE
 from .site import Site
 
-PACKAGES = {"ip": "iproute2", "dnsmasq": "dnsmasq-base", "busybox": "busybox", "qemu-img": "qemu-utils"}
+PACKAGES = {"ip": "iproute2", "dnsmasq": "dnsmasq-base", "busybox": "busybox", "curl": "curl", "qemu-img": "qemu-utils"}
 LIBVIRT_PACKAGES = {
     "libvirtd": "libvirt-daemon-system",
     "virsh": "libvirt-clients",

@@ -31,8 +31,6 @@ def _options(text):
 
 
 class Pve(FakePve):
-    platform = "proxmox"
-
     def __init__(self, site, machines, network):
         nodes, self.machines, self.bridge = site.on("proxmox"), machines, network.bridge
         self.endpoint = urlsplit(nodes[0].get("proxmox", "endpoint", default="https://pve.lab.test:8006").strip())

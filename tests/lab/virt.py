@@ -32,9 +32,7 @@ async def virsh(*args, **options):
 
 
 class Libvirt:
-    platform = "libvirt"
-
-    def __init__(self, site, machines, network):
+    def __init__(self, site, machines):
         self.nodes, self.machines = site.on("libvirt"), machines
 
     async def begin(self):
