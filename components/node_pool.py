@@ -73,7 +73,7 @@ class NodePool(pulumi.ComponentResource):
         def join(cluster: requests.Cluster, endpoint: str, address: str, mac: str, *turn: str) -> requests.Member:
             return requests.Member(
                 cluster=cluster.model_copy(update={"endpoint": endpoint}),
-                node=step_node(node, address),
+                node=step_node(node, address, mac),
                 shape=shape,
                 labels=node.labels,
                 taints=[requests.Taint(**taint._asdict()) for taint in node.taints],

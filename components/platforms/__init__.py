@@ -50,12 +50,13 @@ class Platform(Protocol):
         """Every resource that can disturb the node must take `opts`, which holds it behind the node's drain."""
 
 
-def step_node(node: Node, address: str | None = None) -> requests.Node:
+def step_node(node: Node, address: str | None = None, mac: str | None = None) -> requests.Node:
     return requests.Node(
         name=node.name,
         role=node.role,
         pool=node.pool,
         address=address or node.address,
+        mac=mac or node.mac,
         max_unavailable=node.max_unavailable,
         drain_timeout=node.drain_timeout,
         boot_timeout=node.boot_timeout,

@@ -34,6 +34,7 @@ class Node(Part, frozen=True):
     role: Literal["controlplane", "worker"]
     pool: str
     address: str | None
+    mac: str | None = None
     max_unavailable: int
     drain_timeout: int
     boot_timeout: int

@@ -46,13 +46,14 @@ class Talos:
         return {key: context[key] for key in ("ca", "crt", "key")}
 
     def is_ours(self, node: Node) -> bool:
-        """True if this very node answers, False if a blank machine does. Anything else is a NotYet."""
+        """True if this very node answers, False if its machine does, blank. Anything else is a NotYet."""
         try:
             socket.create_connection((node.address, _PORT), timeout=3).close()
         except OSError as error:
             raise NotYet(f"{node.address}:{_PORT}: {error.strerror or error}") from None
         if not (name := glance(lambda: self._hostname(node))):
             if glance(lambda: self._stage(node, insecure=True)) == "maintenance":
+                self._check_mac(node)
                 return False
             try:
                 name = self._hostname(node)  # It may have left maintenance mode between those two calls.
@@ -196,6 +197,13 @@ class Talos:
         if boot == unlike:
             raise NotYet("it has not gone down yet")
         return boot
+
+    def _check_mac(self, node: Node) -> None:
+        """A blank machine takes any config and erases a disk for it, even one that merely has this node's address."""
+        if node.mac:
+            macs = [link["hardwareAddr"] for link in self._get(node.address, "links", insecure=True).values()]
+            if node.mac not in macs:
+                raise NotYet(f"{node.address} is another machine: it has no network card {node.mac}")
 
     def _hostname(self, node: Node) -> str:
         return str(self._get(node.address, "hostname")["hostname"]["hostname"])

@@ -16,6 +16,10 @@ def test_life_of_existing_machines(start):
             config["pools"]["control"]["bootTimeout"] = "2s"
         assert "oak: gave up waiting for the Talos API after 2s. Last seen: 192.0.2.11" in lab.fails("pulumi up --yes")
         lab.run("lab on oak")
+    with lab.trial():
+        with lab.edit() as config:
+            config["pools"]["control"]["nodes"]["oak"] |= {"mac": "02:00:00:00:00:99", "bootTimeout": "3s"}
+        assert "192.0.2.11 is another machine" in lab.fails("pulumi up --yes --skip-preview")
     assert not lab.events("configured")
 
     # Talos boots without a data disk that it cannot use, so only reading it back tells.

@@ -138,6 +138,12 @@ def test_an_edit_that_would_harm_a_running_node_is_refused(plan, spec, edits, pa
     assert words in errors[0].message
 
 
+def test_renaming_a_pool_on_dhcp_must_not_rename_its_nodes(plan, spec):
+    last = record_of(plan({"pools.w": {"count": 2}}), Record())
+    _, (fault,) = make_plan(spec({"pools.w": ..., "pools.apps": {"count": 2}}), last)
+    assert (fault.path, "set `namePrefix: w-`" in fault.message) == ("pools.apps", True)
+
+
 def test_a_pool_may_be_renamed_and_listed_if_the_names_stay(plan):
     last = record_of(plan({}), Record())
     nodes = {f"w-{n}": {"address": f"192.0.2.2{n}", "proxmox": {"vmId": 120 + n}} for n in (2, 1)}
