@@ -94,7 +94,7 @@ class Kube:
         return KubeNode(found[0])
 
     def healthy(self) -> bool:
-        return self._kubectl("get", "--raw=/readyz") == "ok"
+        return self._kubectl("get", "--raw=/readyz", "--request-timeout=5s") == "ok"
 
     def networked(self) -> bool:
         """Whether the nodes have been Ready once. Until the CNI is in, none can be."""

@@ -74,7 +74,8 @@ def _without_dumps(message: str) -> str:
 
 def _values(source: str) -> Iterator[str]:
     try:
-        tokens = list(yaml.scan(source, yaml.CSafeLoader))
+        # A document's kind is no secret, and complaints name it.
+        tokens = list(yaml.scan(re.sub(r"(?m)^kind: \w+$", "", source), yaml.CSafeLoader))
     except yaml.YAMLError:
         yield from source.split()
         return

@@ -41,7 +41,9 @@ class Lab:
     def fails(self, command):
         status, stdout, stderr = self.attempt(command)
         assert status not in (0, 124), f"{command} did not fail in time\n{stdout[-6000:]}{stderr}"
-        assert "Traceback" not in stdout + stderr
+        # When a step fails, Pulumi's SDK may print a traceback of its own as the engine shuts down under it.
+        traceback = "/components/" if "update failed" in stdout + stderr else "Traceback"
+        assert traceback not in stdout + stderr, stdout + stderr
         return stdout + stderr
 
     def lines(self, command):

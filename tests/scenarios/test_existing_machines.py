@@ -26,7 +26,7 @@ def test_life_of_existing_machines(start):
     with lab.trial():
         with lab.edit() as config:
             volume = {"apiVersion": "v1alpha1", "kind": "UserVolumeConfig", "name": "media"}
-            volume["provisioning"] = {"diskSelector": {"match": "disk.dev_path == '/dev/sdq'"}}
+            volume["provisioning"] = {"diskSelector": {"match": "disk.dev_path == '/dev/sdq'"}, "minSize": "1GiB"}
             config["pools"]["worker"] |= {"bootTimeout": "12s", "talos": {"patches": [volume]}}
         assert "its data disk media is not ready: no disks matched" in lab.fails("pulumi up --yes --skip-preview")
     lab.run("lab erase elm")
