@@ -13,8 +13,6 @@ _COUNTED = {"address": ("first_address",), "proxmox.vmId": ("proxmox.first_vm_id
 
 
 def change_faults(plan: Plan, old: Record, new: Record) -> Iterator[Fault]:
-    if not old.nodes:
-        return
     for key, edit in _edits(old.fixed, new.fixed):
         yield Fault(key, f"cannot change on a running cluster ({edit}). Put it back, or build a new stack.")
     leaving = {name: node for name, node in old.nodes.items() if name not in new.nodes}

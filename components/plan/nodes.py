@@ -172,5 +172,5 @@ def _plus(address: IP, offset: int) -> IP:
     return type(address)((int(address) + offset) % 2**address.max_prefixlen)
 
 
-def _mac(seed: str) -> str:
-    return "52:54:" + hashlib.sha256(seed.encode()).digest()[:4].hex(":")
+def _mac(name: str) -> str:
+    return "52:54:" + hashlib.sha256(name.encode()).digest()[:4].hex(":")

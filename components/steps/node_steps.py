@@ -93,10 +93,6 @@ def leave(request: requests.Member) -> None:
                 raise
             return False
 
-    def erased() -> None:
-        if glance(lambda: live.distribution.is_ours(node)):
-            raise NotYet("it still runs as a member")
-
     with Path(tempfile.gettempdir(), f"boatyard-{request.cluster.roots.id}.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         registered = node.name in live.nodes(node.name)
@@ -104,7 +100,7 @@ def leave(request: requests.Member) -> None:
             if registered:
                 live.take_out(node, leaving=True)
             wait(node.name, "its reset to start", API_PATIENCE, lambda: live.distribution.erase(node, graceful=True))
-            wait(node.name, "its reset", node.boot_timeout, erased)
+            wait(node.name, "its reset", node.boot_timeout, lambda: _erased(live, node))
         live.forget(node.name, node.role == "controlplane")
     say(f"{node.name}: has left")
 
@@ -116,14 +112,20 @@ def claim(request: requests.Claim) -> str:
 
 def release(request: requests.Claim) -> None:
     """The delete of `claim`: erase the cluster's data. A dead machine must not block a destroy."""
-    distribution, node = Live(request.cluster).distribution, request.node
+    live, node = Live(request.cluster), request.node
 
     def attempt() -> None:
-        if distribution.is_ours(node):
-            distribution.erase(node, graceful=False)
+        if live.distribution.is_ours(node):
+            live.distribution.erase(node, graceful=False)
 
     try:
         wait(node.name, "its reset to start", _RELEASE_PATIENCE, attempt)
+        wait(node.name, "its reset", API_PATIENCE, lambda: _erased(live, node))
     except Stop as failure:
         say(f"warning: {failure}")
         say(f"{node.name} may still hold the cluster's data and keys. Unless it is in maintenance mode, erase it.")
+
+
+def _erased(live: Live, node: requests.Node) -> None:
+    if glance(lambda: live.distribution.is_ours(node)):
+        raise NotYet("it still runs as a member")

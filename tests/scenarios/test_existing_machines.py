@@ -58,7 +58,8 @@ def test_life_of_existing_machines(start):
     lab.run("lab off elm")
     assert "elm may still hold the cluster's data" in lab.run("pulumi destroy --yes --skip-preview")
     assert [(e["machine"], e["wiped"]) for e in lab.events("reset")] == [("oak", ["STATE", "EPHEMERAL"])]
-    assert json.loads(lab.run("talosctl get machinestatus -i -n 192.0.2.11 -o json"))["spec"]["stage"] == "maintenance"
+    status = lab.run("until talosctl get machinestatus -i -n 192.0.2.11 -o json; do sleep 0.5; done")
+    assert json.loads(status)["spec"]["stage"] == "maintenance"
 
     # Talos is still on that disk, so nothing is installed, and success is read back rather than assumed.
     with lab.edit() as config:
