@@ -4,12 +4,13 @@ from typing import Any
 
 import pulumi
 
-from boatyard import TalosCluster, last_record, stack_spec
+from boatyard import K3sCluster, TalosCluster, last_record, stack_spec
 
 
 async def main() -> dict[str, Any]:
     spec = stack_spec()
-    return TalosCluster(spec.name, spec, await last_record()).outputs
+    kind = K3sCluster if spec.k3s else TalosCluster
+    return kind(spec.name, spec, await last_record()).outputs
 
 
 pulumi.run(main)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .addons.cilium import CiliumAddon as CiliumAddon
     from .config.spec import ClusterSpec as ClusterSpec
+    from .k3s_cluster import K3sCluster as K3sCluster
     from .node_pool import NodePool as NodePool
     from .stack import last_record as last_record
     from .stack import stack_spec as stack_spec
@@ -15,12 +16,13 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "CiliumAddon": ".addons.cilium",
     "ClusterSpec": ".config.spec",
+    "K3sCluster": ".k3s_cluster",
     "NodePool": ".node_pool",
     "TalosCluster": ".talos_cluster",
     "last_record": ".stack",
     "stack_spec": ".stack",
 }
-__all__ = ["CiliumAddon", "ClusterSpec", "NodePool", "TalosCluster", "last_record", "stack_spec"]
+__all__ = ["CiliumAddon", "ClusterSpec", "K3sCluster", "NodePool", "TalosCluster", "last_record", "stack_spec"]
 
 
 def __getattr__(name: str) -> object:

@@ -9,16 +9,15 @@ from .config.block import nearest
 from .config.faults import ConfigError, Fault
 from .config.stackfile import read_stack_file
 from .plan.model import Node, Plan
-from .review import review_config
+from .review import distribution_setup, review_config
 from .steps.waiting import Stop
-from .talos_setup import throwaway_config
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="boatyard", description="Look at a stack file, offline.")
     commands = parser.add_subparsers(dest="command", required=True)
     check = commands.add_parser("check", help="list its nodes, or its faults (exit 1)")
-    render = commands.add_parser("render", help="print a node's Talos config, with throwaway keys")
+    render = commands.add_parser("render", help="print a node's Talos config or k3s config.yaml, with throwaway keys")
     for command in (check, render):
         command.add_argument("file", type=Path, help="a stack file, like Pulumi.dev.yaml")
     check.add_argument("--format", choices=list(_FORMATS), default="text")
@@ -46,14 +45,14 @@ def _project_folder(file: Path) -> Path:
 def _render(plan: Plan, name: str) -> int:
     nodes = {node.name: node for node in plan.nodes}
     try:
-        if not plan.spec.talos:
-            raise Stop("cannot be rendered while the `talos` block is encrypted. Encrypt only its secrets.")
+        if not plan.distribution:
+            raise Stop("cannot be rendered while the `talos` or `k3s` block is encrypted. Encrypt only its secrets.")
         if name not in nodes:
             meant = nearest(name, list(nodes))
             raise Stop(
                 "is not a node of this stack. " + (f"Did you mean '{meant}'?" if meant else "`check` lists them.")
             )
-        print(throwaway_config(plan, nodes[name]), end="")
+        print(distribution_setup(plan).throwaway_config(plan, nodes[name]), end="")
     except Stop as stop:
         print(_line(Fault(name, str(stop))), file=sys.stderr)
         return 1

@@ -28,7 +28,9 @@ from .plan.record import Record, record_of
 from .plan.turns import Turns, turns
 from .platforms import BootImage, Platform, Site, step_node
 from .render.cilium import cluster_values
+from .render.cloud_init import Account
 from .review import review
+from .saved_logins import save_login
 from .stack import accept
 from .steps import requests
 from .steps.credentials import kubeconfig
@@ -47,17 +49,20 @@ class Cluster(pulumi.ComponentResource, ABC):
     """What a program exports, `record` included."""
 
     def __init__(
-        self, token: str, name: str, spec: ClusterSpec, record: str | None, opts: ResourceOptions | None
+        self, kind: str, name: str, spec: ClusterSpec, record: str | None, opts: ResourceOptions | None
     ) -> None:
         last = _read(record)
         self._plan = plan = accept(review(spec, last)).plan
-        super().__init__(token, name, None, opts)
+        if plan.distribution != kind.lower():
+            raise pulumi.RunError(f"A {kind}Cluster needs a spec with a `{kind.lower()}` block.")
+        super().__init__(f"boatyard:index:{kind}Cluster", name, None, opts)
         self._prefix, self._own = name, ResourceOptions(parent=self)
         applied = record_of(plan, last)
 
         self._anchor = once(f"{name}-anchor", "anchor", self._anchor_request(), self._own)
-        roots = self._anchor.stdout.apply(requests.Roots.model_validate_json)
+        self._roots = roots = self._anchor.stdout.apply(requests.Roots.model_validate_json)
         cluster = roots.apply(lambda known: requests.Cluster(name=spec.name, roots=known, endpoint=plan.endpoint))
+        self._cluster = cluster
         site = Site(
             name=name,
             parent=self,
@@ -67,6 +72,8 @@ class Cluster(pulumi.ComponentResource, ABC):
             cluster=cluster,
             turns=self._turns(cluster, last, applied),
             boot_image=self._boot_image,
+            account=self._account,
+            host_key=self._host_key,
         )
         graph = self._nodes(site, applied)
         self._connect(graph)
@@ -140,6 +147,8 @@ class Cluster(pulumi.ComponentResource, ABC):
         self.kubeconfig = Output.all(self.endpoint, self._logins).apply(
             lambda known: kubeconfig(plan.spec.name, known[0], known[1]["kubernetes"])
         )
+        if path := plan.spec.kubeconfig_path:
+            save_login(name, "kubeconfig", plan.spec.name, path, plan.spec.kubeconfig_mode, self.kubeconfig, self._own)
         self.provider = kubernetes.Provider(
             f"{name}-kubernetes",
             kubeconfig=self.kubeconfig,
@@ -172,7 +181,15 @@ class Cluster(pulumi.ComponentResource, ABC):
     def _needs(self, node: Node) -> Sequence[pulumi.Resource]: ...
 
     @abstractmethod
-    def _setup(self, node: Node, roots: requests.Roots, mac: str) -> requests.TalosSetup: ...
+    def _account(self, node: Node) -> Output[Account] | None: ...
+
+    @abstractmethod
+    def _host_key(
+        self, node: Node, address: Output[str], instance: Output[str], opts: ResourceOptions
+    ) -> Output[str]: ...
+
+    @abstractmethod
+    def _setup(self, node: Node, mac: Output[str]) -> Output[requests.Setup]: ...
 
     @abstractmethod
     def _cilium_values(self) -> dict[str, Any]: ...

@@ -14,14 +14,18 @@ _INPUTS = ["create", "update", "delete", "stdin", "environment", "interpreter", 
 
 def step(
     name: str,
-    verb: str,
+    verb: str | None,
     request: pulumi.Input[Request],
     opts: pulumi.ResourceOptions,
     *,
     delete: str | None = None,
     first: str | None = None,
+    remembers: bool = False,
 ) -> local.Command:
-    """Runs again whenever its request changes. `first` is a shell command to run in its place at creation."""
+    """Runs again whenever its request changes. `first` is a shell command to run in its place at creation.
+
+    A step that `remembers` is told what it printed last.
+    """
     return _command(
         name,
         request,
@@ -30,7 +34,7 @@ def step(
         create=first or _script(verb),
         update=_script(verb),
         delete=delete and _script(delete),
-        add_previous_output_in_env=False,
+        add_previous_output_in_env=remembers,
     )
 
 
@@ -46,8 +50,8 @@ def once(name: str, verb: str, request: pulumi.Input[Request], opts: pulumi.Reso
     )
 
 
-def _script(verb: str) -> str:
-    return f"exec {_PYTHON} {verb}"
+def _script(verb: str | None) -> str:
+    return f"exec {_PYTHON} {verb}" if verb else "true"
 
 
 def _command(name: str, request: pulumi.Input[Request], opts: pulumi.ResourceOptions, **args: Any) -> local.Command:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pulumi
 from pulumi import Output, ResourceOptions
@@ -23,7 +24,7 @@ class Graph:
     """As it will be after this run."""
     anchor: pulumi.Resource
     platforms: Mapping[str | None, Platform]
-    setup: Callable[[Node, requests.Roots, str], requests.TalosSetup]
+    setup: Callable[[Node, Output[str]], Output[requests.Setup]]
     """What the distribution makes of a node, given its MAC."""
     needs: Callable[[Node], Sequence[pulumi.Resource]]
     """What must be done before a node can install."""
@@ -70,20 +71,23 @@ class NodePool(pulumi.ComponentResource):
         )
         machine = graph.platforms[node.platform].machine(node, ResourceOptions(parent=self, depends_on=[drain]))
 
-        def join(cluster: requests.Cluster, endpoint: str, address: str, mac: str, *turn: str) -> requests.Member:
+        def join(known: dict[str, Any]) -> requests.Member:
             return requests.Member(
-                cluster=cluster.model_copy(update={"endpoint": endpoint}),
-                node=step_node(node, address, mac),
+                cluster=known["cluster"].model_copy(update={"endpoint": known["endpoint"]}),
+                node=step_node(node, known["address"], known["mac"], known["host_key"]),
                 shape=shape,
                 labels=node.labels,
-                taints=[requests.Taint(**taint._asdict()) for taint in node.taints],
-                setup=graph.setup(node, cluster.roots, mac),
-                turn=" ".join(turn),
+                taints=[requests.Taint(**taint._asdict()) for taint in node.all_taints],
+                setup=known["setup"],
+                turn=f"{known['drain']} {known['instance']}",
             )
 
-        parts = [site.cluster, graph.endpoint, machine.address, machine.mac, drain.stdout, machine.instance]
+        setup = graph.setup(node, machine.mac)
+        parts = Output.all(
+            cluster=site.cluster, endpoint=graph.endpoint, setup=setup, drain=drain.stdout, **vars(machine)
+        )
         graph.machines[node.name] = machine
-        graph.joins[node.name] = Output.all(*parts).apply(lambda known: join(*known))
+        graph.joins[node.name] = parts.apply(join)
         needs = graph.needs(node)
         after = ahead.apply(lambda members: [graph.found, *needs, *members])
         graph.members[node.name] = step(

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from .config.faults import Fault, independent
 from .config.parse import parse
@@ -12,7 +14,6 @@ from .passthrough import passthrough_faults
 from .plan import make_plan
 from .plan.model import Plan
 from .plan.record import Record
-from .talos_setup import talos_faults
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,13 @@ class Review:
 
 def review(spec: ClusterSpec, last: Record) -> Review:
     plan, faults = make_plan(spec, last)
-    return Review(plan, sorted({*faults, *talos_faults(plan), *passthrough_faults(plan)}))
+    faults += distribution_setup(plan).faults(plan) if plan.distribution else ()
+    return Review(plan, sorted({*faults, *passthrough_faults(plan)}))
+
+
+def distribution_setup(plan: Plan) -> ModuleType:
+    """talos_setup or k3s_setup: each has `faults` and `throwaway_config`. Only the one in use is loaded."""
+    return import_module(f".{plan.distribution}_setup", __package__)
 
 
 def review_config(config: Mapping[str, str], folder: Path, secret_keys: Iterable[str] = ()) -> Review:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pulumi
-from pulumi import Output
+from pulumi import Output, ResourceOptions
 
 from . import talos_setup
 from .cluster import Cluster
@@ -13,6 +13,7 @@ from .config.spec import ClusterSpec
 from .plan.model import Node
 from .platforms import BootImage, short_hash
 from .render import cilium, factory
+from .saved_logins import save_login
 from .steps import requests
 from .steps.credentials import talosconfig
 
@@ -27,10 +28,10 @@ class TalosCluster(Cluster):
     talosconfig: Output[str]
 
     def __init__(
-        self, name: str, spec: ClusterSpec, record: str | None = None, opts: pulumi.ResourceOptions | None = None
+        self, name: str, spec: ClusterSpec, record: str | None = None, opts: ResourceOptions | None = None
     ) -> None:
         self._schematics: dict[str, pulumi.Resource] = {}
-        super().__init__("boatyard:index:TalosCluster", name, spec, record, opts)
+        super().__init__("Talos", name, spec, record, opts)
 
     def _anchor_request(self) -> requests.Anchor:
         talos = talos_setup.settings(self._plan)
@@ -54,8 +55,16 @@ class TalosCluster(Cluster):
             self._schematics[key] = step(f"{self._prefix}-schematic-{key}", "schematic", request, self._own)
         return [self._schematics[key]]
 
-    def _setup(self, node: Node, roots: requests.Roots, mac: str) -> requests.TalosSetup:
-        return talos_setup.setup(self._plan, node, roots.contract, mac)
+    def _account(self, node: Node) -> None:
+        return None
+
+    def _host_key(self, node: Node, address: Output[str], instance: Output[str], opts: ResourceOptions) -> Output[str]:
+        """A Talos node proves itself with the cluster's own CA."""
+        return Output.from_input("")
+
+    def _setup(self, node: Node, mac: Output[str]) -> Output[requests.Setup]:
+        parts = Output.all(self._roots, mac)
+        return parts.apply(lambda known: talos_setup.setup(self._plan, node, known[0].contract, known[1]))
 
     def _cilium_values(self) -> dict[str, Any]:
         return cilium.ON_TALOS
@@ -64,5 +73,7 @@ class TalosCluster(Cluster):
         self.talosconfig = Output.all(self._logins, *control_planes).apply(
             lambda known: talosconfig(self._plan.spec.name, known[1:], known[0]["distribution"])
         )
+        if path := self._plan.spec.talosconfig_path:
+            save_login(self._prefix, "talosconfig", self._plan.spec.name, path, "0600", self.talosconfig, self._own)
         version = talos_setup.settings(self._plan).kubernetes_version
         return {"talosconfig": self.talosconfig, "kubernetesVersion": str(version)}

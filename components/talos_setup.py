@@ -48,15 +48,13 @@ def throwaway_config(plan: Plan, node: Node) -> str:
     return talos_config.machine_config(cluster, node.role, setup(plan, node, cluster.roots.contract, node.mac))
 
 
-def talos_faults(plan: Plan) -> Iterator[Fault]:
+def faults(plan: Plan) -> Iterator[Fault]:
     try:
         tools.require_talosctl()
     except Stop as stop:
         yield Fault("talosctl", str(stop))
         return
-    if not plan.spec.talos:
-        return
-    if keys := plan.spec.talos.secrets:
+    if keys := settings(plan).secrets:
         yield from _keys_faults(plan, keys.get_secret_value())
     # Nodes that differ only in name and address get the same verdict, and our own patch has its tests.
     kinds = {(node.role, node.talos.version, *node.setters("talos.patches")): node for node in reversed(plan.nodes)}

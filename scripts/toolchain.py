@@ -29,7 +29,7 @@ def conda(*specs: str) -> Path:
         await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
 
     doing = f"Installing {', '.join(specs)} from conda-forge"
-    return _cached("conda", " ".join(specs).encode(), doing, lambda prefix: asyncio.run(install(prefix))) / "bin"
+    return cached("conda", " ".join(specs).encode(), doing, lambda prefix: asyncio.run(install(prefix))) / "bin"
 
 
 def go_build(module: Path, package: str, name: str, takes: str, link: str = "") -> Path:
@@ -50,7 +50,7 @@ def go_build(module: Path, package: str, name: str, takes: str, link: str = "") 
 
     sources = [module / "go.mod", *sorted((module / package).glob("*.go"))]
     key = b"".join(file.read_bytes() for file in sources)
-    return _cached(name, key, f"Building {name} from its Go modules, in {takes} on two cores", build) / name
+    return cached(name, key, f"Building {name} from its Go modules, in {takes} on two cores", build) / name
 
 
 def current_pulumi() -> Path:
@@ -66,7 +66,7 @@ def link(folder: Path, *programs: Path) -> None:
         (folder / program.name).symlink_to(program)
 
 
-def _cached(name: str, key: bytes, doing: str, make: Callable[[Path], None]) -> Path:
+def cached(name: str, key: bytes, doing: str, make: Callable[[Path], None]) -> Path:
     folder = CACHE / f"{name}-{hashlib.sha256(key).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:

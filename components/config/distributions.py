@@ -61,16 +61,25 @@ class Talos(TalosNode):
     """The text of a `talosctl gen secrets` bundle, as a Pulumi secret. It is read once. Otherwise one is made."""
 
 
-class K3s(Block):
-    """k3s."""
+class K3sNode(Block):
+    """k3s settings that a pool or a node may also set."""
 
-    version: v.Text | None = None
-    """A version or a channel."""
+    version: v.Release | None = None
+    """The stack's, or for workers an older one."""
     config: dict[str, Any] = {}
-    """Settings for every node's `config.yaml`."""
+    """Further keys for every node's `config.yaml`."""
     server_config: dict[str, Any] = {}
-    """Settings for the servers' `config.yaml`."""
+    """Further keys for the servers' `config.yaml`."""
+    download_url: v.Url = "https://github.com/k3s-io/k3s/releases/download"
+    """Where nodes fetch `<version>/k3s` and its checksums."""
+
+
+class K3s(K3sNode):
+    """k3s, on a Linux with systemd."""
+
+    version: v.Release
+    """A release, like `v1.34.3+k3s1`, or a channel, like `stable` or `v1.34`, which is resolved once."""
     token: SecretStr | None = None
-    """The server token."""
-    download_url: v.Url | None = None
-    """A mirror of the releases."""
+    """The server token, as a Pulumi secret. Otherwise one is made."""
+    kube_vip_version: v.Version | None = None
+    """The kube-vip that holds `network.vip`. Otherwise the one that was the default when the cluster was built."""

@@ -61,7 +61,7 @@ def parse(raw: dict[str, Any], folder: Path) -> Parsed:
         # From the back, so that removing a list's item or a block moves nothing that is still to be removed.
         for place, missing in sorted({_site(problem, data) for problem in problems}, reverse=True):
             if missing and isinstance(block := _at(data, place), dict):
-                block[missing] = _STAND_INS[missing]
+                block[missing] = "stable" if place == ("k3s",) else _STAND_INS[missing]
             elif place[-2:-1] == ("patches",):
                 _at(data, place[:-1])[place[-1]] = {}  # Later faults name the other patches by their index.
             else:

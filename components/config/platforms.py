@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, SecretStr
 
 from . import values as v
-from .block import Block, planned
+from .block import Block
 
 VmId = Annotated[v.Whole, Field(ge=100, le=999_999_999)]
 Vlan = Annotated[v.Whole, Field(ge=1, le=4094)]
 
 
 class Nic(Block):
-    """A further network card. Boatyard gives it no address: use a Talos patch."""
+    """A further network card. Boatyard gives it no address."""
 
     bridge: v.Identifier
     """The bridge on the host."""
@@ -45,10 +45,14 @@ class Proxmox(Block):
     """Where the boot image is downloaded to. It must allow the content type Import, or ISO with `iso`."""
     iso: v.Iso | None = None
     """Install from an ISO, not a disk image: `factory`, or a nocloud ISO of yours, like `local:iso/talos.iso`."""
-    template: v.Text | None = planned("cloning templates")
-    """The name or id of a template to clone."""
+    image: v.PublicUrl | None = None
+    """The URL of an uncompressed qcow2 image with cloud-init. For Talos, in place of the factory's."""
+    template: v.Text | None = None
+    """The name or id of a template with cloud-init, to clone in place of an image."""
+    template_disk: v.Slot = "scsi0"
+    """Where the template has its system disk."""
     firmware: v.AnyCase[Literal["uefi", "bios"]] = "uefi"
-    """How the VM boots."""
+    """How the VM boots. A clone boots as its template does, unless this is set."""
     cpu_type: v.Identifier = "x86-64-v2-AES"
     """The CPU model. Talos needs x86-64-v2 or better."""
     sockets: Annotated[v.Whole, Field(ge=1, le=16)] = 1
@@ -83,7 +87,7 @@ class Libvirt(Block):
     uri: v.Text | None = None
     """Like `qemu:///system` or `qemu+ssh://user@host/system`. Otherwise `LIBVIRT_DEFAULT_URI`."""
     image: v.Text | None = None
-    """The base volume: a qcow2's URL, or the name of a volume in `storagePool`. Otherwise the factory's image."""
+    """The base volume: a qcow2's URL, or a volume in `storagePool`. For Talos, otherwise the factory's."""
     storage_pool: v.Text = "default"
     """An existing directory pool for the volumes."""
     network: v.Text | None = None
@@ -131,13 +135,13 @@ class Matchbox(Block):
 class Ssh(Block):
     """How to log in to k3s nodes."""
 
-    user: v.Text | None = None
-    """The account."""
-    port: Annotated[v.Whole, Field(ge=1, le=65535)] | None = None
-    """The port."""
-    authorized_keys: v.Many[v.Text] = ()
-    """Public keys to allow."""
+    user: v.User | None = None
+    """An account with sudo that needs no password. A VM gets it. Otherwise `boatyard` on a VM, and else `root`."""
+    port: Annotated[v.Whole, Field(ge=1, le=65535)] = 22
+    """The port that sshd listens on."""
+    authorized_keys: v.PublicKeys = ()
+    """Public keys that may log in to that account on a VM."""
     private_key: SecretStr | None = None
-    """The key to log in with."""
+    """The text of the key to log in with, as a Pulumi secret. It can have no passphrase."""
     password: SecretStr | None = None
-    """The password to log in with."""
+    """The account's password, as a Pulumi secret: set on a VM, and logged in with on an existing machine."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from . import values as v
 from .addons import Addons
 from .block import Block, planned
-from .distributions import K3s, Talos, TalosNode
+from .distributions import K3s, K3sNode, Talos, TalosNode
 from .platforms import Libvirt, Matchbox, Proxmox, Ssh
 
 Role = Literal["controlplane", "worker"]
@@ -37,9 +37,9 @@ class Network(Subnet):
     api_sans: v.Many[v.San] = ()
     """Further names and addresses for the API's certificate."""
     domain: v.Domain | None = None
-    """The nodes' DNS domain."""
+    """The nodes' DNS domain, which they also search."""
     ntp_servers: v.Many[v.Host] = ()
-    """Time servers."""
+    """Time servers, for Talos."""
     pod_cidr: Annotated[v.Many[v.Cidr], Field(min_length=1)] = (ip_network("10.244.0.0/16"),)
     """The pods' range, or one per IP family. Each node takes a /24, or a /64."""
     service_cidr: Annotated[v.Many[v.Cidr], Field(min_length=1)] = (ip_network("10.96.0.0/12"),)
@@ -106,7 +106,7 @@ class Settings(Block):
     cores: Annotated[v.Whole, Field(ge=1, le=1024)] = 2
     """A VM's CPU cores."""
     memory: v.Size = 4096
-    """A VM's memory: at least 2GiB for a control plane, 1GiB for a worker."""
+    """A VM's memory: at least 2GiB for a control plane, and for a worker 1GiB on Talos or 512MiB on k3s."""
     disk: v.Size = 40 * 1024
     """A VM's system disk: at least 10GiB, in whole GiB."""
     data_disks: dict[v.DiskName, DataDisk] = {}
@@ -118,7 +118,7 @@ class Settings(Block):
     taints: v.Many[v.Taint] = ()
     """Kubernetes taints, each `key=value:Effect` or `key:Effect`."""
     gpu: v.AnyCase[Literal["nvidia", "none"]] = "none"
-    """Adds the driver's extensions, kernel modules and label. The device plugin is not installed yet."""
+    """Adds a label, and on Talos the driver. The device plugin is not installed yet."""
     generation: Annotated[v.Whole, Field(ge=0)] = planned("rebuilding nodes", default=0)
     """Raising it rebuilds the node."""
     max_unavailable: Annotated[v.Whole, Field(ge=1)] = 1
@@ -135,11 +135,11 @@ class Settings(Block):
     """Overrides the stack's block."""
     libvirt: Libvirt = Libvirt()
     """Overrides the stack's block."""
-    k3s: K3s | None = planned("building k3s clusters")
+    k3s: K3sNode = K3sNode()
     """Overrides the stack's block."""
     matchbox: Matchbox | None = planned("booting machines over PXE")
     """Overrides the stack's block."""
-    ssh: Ssh | None = planned("building k3s clusters")
+    ssh: Ssh = Ssh()
     """Overrides the stack's block."""
 
 
@@ -181,7 +181,7 @@ class ClusterSpec(Block):
     talos: Talos | None = None
     """Run Talos."""
     k3s: K3s | None = None
-    """Run k3s. Boatyard cannot build it yet, so this is refused."""
+    """Run k3s."""
     network: Network = Network()
     """Addresses and the pod network."""
     pools: dict[v.Identifier, Pool] = {}
@@ -192,7 +192,7 @@ class ClusterSpec(Block):
     """Settings for pools on libvirt."""
     matchbox: Matchbox | None = planned("booting machines over PXE")
     """Settings for pools on PXE-booted metal."""
-    ssh: Ssh | None = planned("building k3s clusters")
+    ssh: Ssh = Ssh()
     """How to log in to k3s nodes."""
     addons: Addons = Addons()
     """What to install into the cluster."""
@@ -200,11 +200,11 @@ class ClusterSpec(Block):
     """Kubernetes objects to apply."""
     protect: bool | None = planned("protecting machines")
     """Refuse to delete or rebuild any machine."""
-    kubeconfig_path: v.Text | None = planned("writing credentials to files")
-    """Where to write the kubeconfig."""
-    kubeconfig_mode: v.Text | None = planned("writing credentials to files")
+    kubeconfig_path: v.Text | None = None
+    """A file, or a folder if it ends in `/`, to also write the kubeconfig to. Other clusters in the file stay."""
+    kubeconfig_mode: v.Mode = "0600"
     """That file's mode."""
-    talosconfig_path: v.Text | None = planned("writing credentials to files")
-    """Where to write the talosconfig."""
+    talosconfig_path: v.Text | None = None
+    """The same for the talosconfig, with the mode 0600."""
     restore_from: v.Text | None = planned("restoring backups")
     """A backup to build the cluster from."""

@@ -89,6 +89,37 @@ def _version(value: str) -> Semver:
     raise ValueError(f"'{value}' is not a full version. Write all three parts, like v1.2.3.{trap}")
 
 
+def _release(value: str) -> str:
+    if found := re.fullmatch(r"(?:v?1\.(\d+)(\.\d+(?:-rc\d+)?[+-]k3s\d+)?|stable|latest|testing)", value.lower()):
+        if not found[1]:
+            return found[0]
+        if int(found[1]) >= 28:
+            return f"v1.{found[1]}{(found[2] or '').replace('-k3s', '+k3s')}"
+    trap = " Unquoted, YAML reads 1.30 as the number 1.3." if re.fullmatch(r"1\.\d", value) else ""
+    raise ValueError(
+        f"'{value}' is not a k3s release from 1.28 on. Write it like v1.34.3+k3s1, or a channel: stable, v1.34.{trap}"
+    )
+
+
+def _mode(value: str) -> str:
+    # Unquoted, 0600 arrives as 384. No sensible mode is also the decimal of another, so both can be read.
+    for digits in (value.removeprefix("0o").lstrip("0"), f"{int(value):o}" if value.isdecimal() else ""):
+        if re.fullmatch(r"[46][046][046]", digits):
+            return f"0{digits}"
+    raise ValueError(f"'{value}' is not the mode of a file that its owner can read. Write it like \"0600\", in quotes.")
+
+
+def _public_key(value: str) -> str:
+    # Not quoted back: it may be the private half.
+    if not re.fullmatch(r"(ssh|ecdsa|sk)-[\w@.-]+ +AAAA[\w+/]+=*( .*)?", value, re.ASCII):
+        raise ValueError("is not an SSH public key. Give the line in its .pub file, like `ssh-ed25519 AAAA... name`.")
+    return value
+
+
+def _lines(value: object) -> object:
+    return [line for line in value.split("\n") if line.strip()] if isinstance(value, str) else value
+
+
 def _size(value: str) -> int:
     found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([mgt]?)(i?)b?", value.lower())
     if not found:
@@ -256,6 +287,10 @@ AnyCase = Annotated[T, BeforeValidator(_folded)]
 Whole = Annotated[int, BeforeValidator(_no_boolean)]
 Text = Annotated[str, scalar("text", str, str, "number")]
 Version = Annotated[Semver, scalar("version", _version)]
+Release = Annotated[str, scalar("version or channel", _release, str, "number")]
+Mode = Annotated[str, scalar("file mode", _mode, str, "integer")]
+PublicKeys = Annotated[Many[Annotated[str, scalar("public key", _public_key)]], BeforeValidator(_lines)]
+User = Annotated[str, matching("user name", r"[A-Za-z_][A-Za-z0-9_.@-]{0,31}", "Use letters, digits, '-', '_', '.'.")]
 Size = Annotated[int, scalar("size", _size, show_size)]
 Duration = Annotated[int, scalar("duration", _duration, "{}s".format)]
 Address = Annotated[IP, scalar("IP address", _address)]
@@ -284,6 +319,7 @@ San = Annotated[str, scalar("DNS name or IP address", _san)]
 Identifier = Annotated[str, matching("name", r"[A-Za-z0-9][\w.-]*", "Use letters, digits, '-', '_' and '.'.")]
 DiskName = Annotated[str, matching("disk name", rf"(?=.{{1,20}}$){_LABEL}", "Use up to 20 of a-z, 0-9 and '-'.")]
 Device = Annotated[str, matching("device path", r"/dev/[\w./:+=@-]+", "Write it like /dev/sda or /dev/disk/by-id/...")]
+Slot = Annotated[str, matching("disk slot", r"(scsi|virtio|sata)0", "Write scsi0, virtio0 or sata0.", str.lower)]
 Tag = Annotated[str, matching("tag", r"[a-z0-9_][a-z0-9_+.-]*", "Use letters, digits, '_', '+', '.', '-'.", str.lower)]
 KernelArg = Annotated[str, scalar("kernel argument", _kernel_arg)]
 Glob = Annotated[str, scalar("glob", str), BeforeValidator(_quoted)]

@@ -8,11 +8,14 @@ from ..config.spec import ClusterSpec
 from .address_faults import address_faults
 from .change_faults import change_faults
 from .cluster_faults import cluster_faults, size_faults
+from .k3s_faults import k3s_faults
 from .machine_faults import machine_faults
 from .model import Plan
 from .nodes import resolve
 from .record import Record, record_of
-from .versions import version_faults
+from .talos_faults import talos_faults
+
+_BY_DISTRIBUTION = {"talos": [talos_faults], "k3s": [k3s_faults], None: []}
 
 
 def make_plan(spec: ClusterSpec, last: Record) -> tuple[Plan, list[Fault]]:
@@ -20,7 +23,7 @@ def make_plan(spec: ClusterSpec, last: Record) -> tuple[Plan, list[Fault]]:
     if too_large := list(size_faults(spec)):
         return Plan(spec, ()), too_large
     plan = Plan(spec, resolve(spec, last.hosts))
-    checks = (cluster_faults, version_faults, address_faults, machine_faults)
+    checks = (cluster_faults, address_faults, machine_faults, *_BY_DISTRIBUTION[plan.distribution])
     faults = [fault for check in checks for fault in check(plan)]
     # A faulty config describes no real change, so comparing it would only add noise.
     if last.nodes and all(fault.warning for fault in faults):

@@ -71,7 +71,7 @@ def _ranges(plan: Plan) -> Iterator[Fault]:
         elif cidr.prefixlen < each - 16:
             yield Fault(path, f"{cidr} is larger than Kubernetes allows. Use a /{each - 16} or smaller.")
     for path, cidr in services:
-        # Kubernetes allows 20 bits, and Talos gives the tenth address to CoreDNS.
+        # Kubernetes allows 20 bits, and CoreDNS takes the tenth address.
         if not 4 <= cidr.max_prefixlen - cidr.prefixlen <= 20:
             fix = f"Use a /{cidr.max_prefixlen - 20} to /{cidr.max_prefixlen - 4}"
             yield Fault(path, f"{cidr} has a size that Kubernetes cannot use. {fix}.")
@@ -107,17 +107,15 @@ def _subnet(node: Node) -> Iterator[Fault]:
                 "must be the NAT network's first address. Leave it out, or set libvirt.bridge or libvirt.network.",
                 unless=_OWN_NETWORK,
             )
-    if not network.cidr and network.gateway and node.platform == "existing":
-        yield Fault(
-            node.where("network.gateway"),
-            "has no effect without network.cidr: machines keep using DHCP. Add it to make their addresses static.",
-            warning=True,
-            unless=_CIDR,
-        )
-    if not network.cidr and (node.on_own_network or (node.addresses and node.platform in ("proxmox", "libvirt"))):
+    if not network.cidr and (node.on_own_network or (node.addresses and node.is_vm)):
         yield Fault(
             "network.cidr", "is needed for the VMs' network. Add it, like 192.0.2.0/24.", unless=_CIDR + _OWN_NETWORK
         )
+    if node.is_vm:
+        yield from gateway_faults(node)
+
+
+def gateway_faults(node: Node) -> Iterator[Fault]:
     if node.interfaces and not node.gateway(4):
         yield Fault(
             "network.gateway", "is needed for static addresses. Add your router's.", unless=("network.gateway",)
@@ -131,7 +129,7 @@ def _node_addresses(plan: Plan, node: Node, gateways: set[IP]) -> Iterator[Fault
         yield Fault(path, "has no IPv4 address, and nodes need one. Add it.", unless=_NO_ADDRESS)
     for address in node.addresses:
         if isinstance(address, str):
-            if node.platform in ("proxmox", "libvirt"):
+            if node.is_vm:
                 yield Fault(path, f"'{address}' is a DNS name, but a VM needs an IP address. Give one.")
         elif problem := _misplaced(address, node):
             yield Fault(path, f"{node.name}'s address {address} {problem}.", unless=(*_CIDR, "address"))

@@ -25,14 +25,16 @@ def size_faults(spec: ClusterSpec) -> Iterator[Fault]:
 
 def cluster_faults(plan: Plan) -> Iterator[Fault]:
     spec = plan.spec
-    for path, feature in planned_keys(spec):
-        yield Fault(path, f"has no effect yet: {feature} is not part of this version of Boatyard.", warning=True)
+    for key, feature in planned_keys(spec):
+        yield Fault(key, f"has no effect yet: {feature} is not part of this version of Boatyard.", warning=True)
     if spec.talos and spec.k3s:
         yield Fault("k3s", "is set beside `talos`, and a cluster runs one of them. Remove the other.")
-    elif spec.k3s:
-        yield Fault("k3s", "building k3s clusters is not part of this version of Boatyard yet. Use `talos`.")
-    elif not spec.talos:
-        yield Fault("talos", "is required. Add it, with `version` and `kubernetesVersion`.", unless=("k3s",))
+    elif not plan.distribution:
+        yield Fault("talos", "is required, or else `k3s`. Add one of them, with its `version`.", unless=("k3s",))
+    if "kubeconfig_mode" in spec.model_fields_set and not spec.kubeconfig_path:
+        yield Fault("kubeconfigMode", "has no effect without kubeconfigPath.", True, ("kubeconfigPath",))
+    if (path := spec.kubeconfig_path) and path == spec.talosconfig_path and not path.endswith("/"):
+        yield Fault("talosconfigPath", "is also kubeconfigPath. Give each a file of its own.")
     yield from _control_planes(plan)
     yield from _cni(spec)
     for name, pool in spec.pools.items():
@@ -105,7 +107,7 @@ def _pool(spec: ClusterSpec, name: str, pool: Pool) -> Iterator[Fault]:
             f"Set it to {' or '.join(choices)}" if choices else "Add a proxmox or libvirt block, or set it to existing"
         )
         yield Fault(f"{path}.platform", f"is needed. {fix}.", unless=("proxmox", "libvirt", "matchbox"))
-    elif choices == ["matchbox"] and not spec.k3s:
+    elif choices == ["matchbox"]:
         yield Fault(f"{path}.platform", "booting machines over PXE is not part of this version yet. Use existing.")
     if pool.count is None:
         if "nodes" not in pool.model_fields_set:

@@ -1,4 +1,4 @@
-"""Checks of each node's hardware, platform settings and image."""
+"""Checks of each node's hardware and platform settings."""
 
 import re
 from collections import Counter
@@ -8,7 +8,6 @@ from ..config.faults import Fault
 from ..config.values import show_size
 from .model import SYSTEM_DISK, Node, Plan
 
-_LEAST_MEMORY = {"controlplane": 2048, "worker": 1024}
 _LEAST_DISK = 10 * 1024
 _SHARING = ("libvirt.bridge", "libvirt.network", "libvirt.uri", "network.cidr")
 _HOSTS = ("proxmox.hosts", "proxmox.host")
@@ -16,7 +15,7 @@ _HOSTS = ("proxmox.hosts", "proxmox.host")
 
 def machine_faults(plan: Plan) -> Iterator[Fault]:
     for node in plan.nodes:
-        for check in (_scheduling, _image, *_BY_PLATFORM.get(node.platform or "", ())):
+        for check in (_scheduling, *_BY_PLATFORM.get(node.platform or "", ())):
             yield from node.scoped(check(node))
         for block in {"proxmox", "libvirt"} - {node.platform} if node.platform else ():
             for path in set(node.setters(block)) - {block}:
@@ -24,41 +23,26 @@ def machine_faults(plan: Plan) -> Iterator[Fault]:
     yield from _own_network(plan)
 
 
-def _idle(node: Node, reason: str, *keys: str) -> Iterator[Fault]:
-    for key in filter(node.setters, keys):
-        yield Fault(node.where(key), f"has no effect {reason}.", warning=True)
-
-
 def _scheduling(node: Node) -> Iterator[Fault]:
     if node.role == "worker" and not node.schedulable:
         yield Fault(node.where("schedulable"), "is for control planes. Give workers a taint.", unless=("role",))
     if node.role == "controlplane" and node.max_unavailable > 1:
-        yield from _idle(node, "on control planes, which go one at a time", "max_unavailable")
+        yield from node.idle("on control planes, which go one at a time", "max_unavailable")
     for (key, effect), count in Counter((taint.key, taint.effect) for taint in node.taints).items():
         if count > 1:
             yield Fault(node.where("taints"), f"has {key} twice with the effect {effect}. Keep one.")
 
 
-def _image(node: Node) -> Iterator[Fault]:
-    contents = ("talos.extensions", "talos.kernel_args")
-    if node.gpu and (node.talos.schematic or (node.installs and node.talos.installer_image)):
-        yield Fault(node.where("gpu"), "adds no driver to an image of your own. Build the driver into that.", True)
-    if node.platform == "libvirt" and node.libvirt.image:
-        yield from _idle(node, "on a disk copied from libvirt.image. Build it into that", *contents, "talos.schematic")
-    elif node.installs and node.talos.installer_image:
-        yield from _idle(node, "beside talos.installerImage. Build it into that", *contents)
-    elif node.talos.schematic:
-        yield from _idle(node, "beside talos.schematic. Build it into that", *contents)
-    if node.platform and not node.installs:
-        yield from _idle(node, "on a disk that is copied from an image, until an upgrade", "talos.installer_image")
-
-
-def _vm(node: Node) -> Iterator[Fault]:
-    if node.memory < (least := _LEAST_MEMORY[node.role]):
+def memory_faults(node: Node, worker: int) -> Iterator[Fault]:
+    """`worker` is the least that a worker of the distribution needs."""
+    if node.is_vm and node.memory < (least := 2048 if node.role == "controlplane" else worker):
         yield Fault(
             node.where("memory"),
             f"{show_size(node.memory)} is too little for a {node.role} node. Give it {show_size(least)} or more.",
         )
+
+
+def _vm(node: Node) -> Iterator[Fault]:
     if node.disk < _LEAST_DISK or node.disk % 1024:
         yield Fault(
             node.where("disk"),
@@ -68,10 +52,10 @@ def _vm(node: Node) -> Iterator[Fault]:
     if node.gpu and not (node.platform == "proxmox" and (node.proxmox.pci_mappings or "hostpcis" in node.proxmox.vm)):
         yield Fault(
             node.where("gpu"),
-            "needs a GPU in the VM, or Talos never finishes booting. Pass one through with proxmox.pciMappings.",
+            "needs a GPU in the VM. Pass one through with proxmox.pciMappings.",
             unless=("proxmox.pciMappings",),
         )
-    yield from _idle(node, "on a VM, which installs to its system disk", "install_disk")
+    yield from node.idle("on a VM, which installs to its system disk", "install_disk")
     for disk in node.data_disks:
         path = _disk_path(node, disk.name)
         if not disk.size or disk.size % 1024:
@@ -112,6 +96,10 @@ def _proxmox(node: Node) -> Iterator[Fault]:
         logins = [key for key in ("proxmox.api_token", "proxmox.insecure") if node.where(key).startswith("pools.")]
         for key in filter(node.setters, logins):
             yield Fault(node.where(key), "goes with an `endpoint` beside it. Move it to the stack's proxmox block.")
+    if len(sources := [key for key in ("template", "image", "iso") if getattr(node.proxmox, key)]) > 1:
+        yield Fault(node.where(f"proxmox.{sources[1]}"), f"is set beside `{sources[0]}`. Keep one of them.")
+    if not node.proxmox.template:
+        yield from node.idle("without a template", "proxmox.template_disk")
     if len(node.data_disks) > 13:
         yield Fault(node.where("data_disks"), "has more disks than the SCSI controller takes. Use 13 or fewer.")
 
@@ -128,18 +116,8 @@ def _libvirt(node: Node) -> Iterator[Fault]:
 
 def _existing(node: Node) -> Iterator[Fault]:
     reason = "on an existing machine"
-    yield from _idle(node, reason, "cores", "memory", "disk")
+    yield from node.idle(reason, "cores", "memory", "disk")
     yield from _idle_disk_keys(node, reason, "size", "datastore")
-    chosen = node.install_disk.model_fields_set if node.install_disk else set()
-    if not chosen:
-        yield Fault(
-            node.where("install_disk"),
-            f"is needed for {node.name}: Talos erases that disk, so there is no default. "
-            "List a machine's disks with `talosctl get disks --insecure -n ADDRESS`.",
-            unless=("installDisk", "installDisk.*"),
-        )
-    elif "path" in chosen and len(chosen) > 1:
-        yield Fault(node.where("install_disk"), "has both a path and a selector. Keep one of them.")
     taken = {node.install_disk and node.install_disk.path}
     for disk in node.data_disks:
         path = f"{_disk_path(node, disk.name)}.device"

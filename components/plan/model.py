@@ -1,13 +1,15 @@
 """A cluster with every override resolved."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+from urllib.parse import urlsplit
 
 from ..config.block import Block, to_camel
-from ..config.distributions import TalosNode
+from ..config.distributions import K3sNode, TalosNode
 from ..config.faults import Fault
-from ..config.platforms import Libvirt, Proxmox
+from ..config.platforms import Libvirt, Proxmox, Ssh
 from ..config.spec import ClusterSpec, InstallDisk, PlatformName, Role, Subnet
 from ..config.values import IP, NodeTaint, api_url
 
@@ -46,6 +48,8 @@ class Node:
     boot_timeout: int
     gpu: bool
     talos: TalosNode
+    k3s: K3sNode
+    ssh: Ssh
     proxmox: Proxmox
     libvirt: Libvirt
     own_connection: str | None
@@ -56,6 +60,24 @@ class Node:
     @property
     def address(self) -> str | None:
         return str(self.addresses[0]) if self.addresses else None
+
+    @property
+    def dns_names(self) -> list[str]:
+        return [address for address in self.addresses if isinstance(address, str)]
+
+    @property
+    def kubelet_labels(self) -> dict[str, str]:
+        """A kubelet may not set most labels of Kubernetes's own. The member step sets them all through the API."""
+        return {
+            key: value for key, value in self.labels.items() if not re.match(r"([^/]*\.)?(kubernetes|k8s)\.io/", key)
+        }
+
+    @property
+    def all_taints(self) -> list[NodeTaint]:
+        """With the one that keeps workloads off a control plane."""
+        own = NodeTaint("node-role.kubernetes.io/control-plane", "", "NoSchedule")
+        taken = any((taint.key, taint.effect) == (own.key, own.effect) for taint in self.taints)
+        return [*self.taints, *([] if self.schedulable or taken else [own])]
 
     @property
     def interfaces(self) -> list[IPv4Interface | IPv6Interface]:
@@ -71,6 +93,26 @@ class Node:
     def on_own_network(self) -> bool:
         """Whether it is in the NAT network that the stack makes."""
         return self.platform == "libvirt" and not self.libvirt.network and not self.libvirt.bridge
+
+    @property
+    def is_vm(self) -> bool:
+        return self.platform in ("proxmox", "libvirt")
+
+    @property
+    def image(self) -> str | None:
+        """The user's own image or template that its disk is a copy of."""
+        own = {"proxmox": self.proxmox.image or self.proxmox.template, "libvirt": self.libvirt.image}
+        return own.get(self.platform or "")
+
+    @property
+    def user(self) -> str:
+        return self.ssh.user or ("boatyard" if self.is_vm else "root")
+
+    @property
+    def private_key(self) -> str | None:
+        """However it was pasted."""
+        text = self.ssh.private_key.get_secret_value().removeprefix("\ufeff") if self.ssh.private_key else ""
+        return "".join(f"{line.strip()}\n" for line in text.strip().splitlines()) or None
 
     @property
     def installs(self) -> bool:
@@ -93,6 +135,11 @@ class Node:
         """Every path that could set one of `keys`, which are in camelCase, or could take this node away."""
         return tuple(f"{path}{key}" for path, _ in self.layers for key in (*keys, "absent", "platform"))
 
+    def idle(self, reason: str, *keys: str) -> Iterator[Fault]:
+        """A warning for each of `keys` that is set."""
+        for key in filter(self.setters, keys):
+            yield Fault(self.where(key), f"has no effect {reason}.", warning=True)
+
     def scoped(self, faults: Iterable[Fault]) -> Iterator[Fault]:
         """For checks of this node, whose faults give `unless` as keys."""
         return (replace(fault, unless=self.paths(*fault.unless)) for fault in faults)
@@ -102,6 +149,17 @@ class Node:
 class Plan:
     spec: ClusterSpec
     nodes: tuple[Node, ...]
+
+    @property
+    def distribution(self) -> str | None:
+        return "talos" if self.spec.talos else "k3s" if self.spec.k3s else None
+
+    @property
+    def api_names(self) -> list[str]:
+        """What the API's certificate needs besides the node's own addresses."""
+        network = self.spec.network
+        names = [network.vip, urlsplit(network.endpoint or "").hostname, *network.api_sans]
+        return list(dict.fromkeys(str(name) for name in names if name))
 
     @property
     def control_planes(self) -> list[Node]:

@@ -9,8 +9,8 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from ..config.block import Block, merge
-from ..config.distributions import TalosNode
-from ..config.platforms import Libvirt, Proxmox
+from ..config.distributions import K3sNode, TalosNode
+from ..config.platforms import Libvirt, Proxmox, Ssh
 from ..config.spec import ClusterSpec, InstallDisk, NodeSpec, PlatformName, Pool, Settings, Subnet
 from ..config.values import IP
 from .model import SYSTEM_DISK, Disk, Node
@@ -23,7 +23,7 @@ _VM_DISK = {
     "proxmox": "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi{slot}",
     "libvirt": "/dev/disk/by-id/virtio-{name}",
 }
-_GUEST_AGENT = "siderolabs/qemu-guest-agent"
+GUEST_AGENT = "siderolabs/qemu-guest-agent"
 _NVIDIA = ("siderolabs/nonfree-kmod-nvidia-production", "siderolabs/nvidia-container-toolkit-production")
 
 
@@ -76,13 +76,14 @@ def _node(
     pool, own = layers[1][1], layers[2][1]
     base = Settings.model_construct()
     settings = merge(merge(base, pool), own)
-    proxmox = _merged(Proxmox, "proxmox", layers, rivals=("host", "hosts"))
-    libvirt = _merged(Libvirt, "libvirt", layers, rivals=("network", "bridge"))
+    proxmox = _merged(Proxmox, "proxmox", layers, ("host", "hosts"), ("template", "image", "iso"))
+    libvirt = _merged(Libvirt, "libvirt", layers, ("network", "bridge"))
     if proxmox.vm_id is None and proxmox.first_vm_id and offset is not None:
         proxmox = proxmox.model_copy(update={"vm_id": proxmox.first_vm_id + offset})
     addresses = own.address or [_plus(first, offset) for first in pool.first_address if offset is not None]
     gpu = settings.gpu == "nvidia"
     vm_disk = _VM_DISK.get(platform or "")
+    install_disk = _vm_system_disk(platform, settings) if vm_disk else own.install_disk or pool.install_disk
     node = Node(
         name=name,
         pool=pool_name,
@@ -99,7 +100,7 @@ def _node(
             Disk(key, disk.size, vm_disk.format(slot=slot, name=key) if vm_disk else disk.device, disk.datastore)
             for slot, (key, disk) in enumerate(sorted(settings.data_disks.items()), 1)
         ),
-        install_disk=_vm_system_disk(platform, settings) if vm_disk else own.install_disk or pool.install_disk,
+        install_disk=install_disk if spec.talos else None,
         labels=({"nvidia.com/gpu.present": "true"} if gpu else {}) | settings.labels,
         taints=settings.taints,
         schedulable=settings.role == "worker" if settings.schedulable is None else settings.schedulable,
@@ -108,7 +109,9 @@ def _node(
         drain_timeout=settings.drain_timeout,
         boot_timeout=settings.boot_timeout,
         gpu=gpu,
-        talos=_talos(layers, (*([_GUEST_AGENT] if platform == "proxmox" else []), *(_NVIDIA if gpu else []))),
+        talos=_talos(layers, (*([GUEST_AGENT] if platform == "proxmox" else []), *(_NVIDIA if gpu else []))),
+        k3s=_merged(K3sNode, "k3s", layers),
+        ssh=_merged(Ssh, "ssh", layers),
         proxmox=proxmox,
         libvirt=libvirt,
         own_connection=_own_connection(spec, platform, proxmox, libvirt),
@@ -117,12 +120,12 @@ def _node(
     return replace(node, network=_nat(node.network)) if node.on_own_network else node
 
 
-def _merged(model: type[B], key: str, layers: tuple[tuple[str, Any], ...], rivals: tuple[str, ...] = ()) -> B:
+def _merged(model: type[B], key: str, layers: tuple[tuple[str, Any], ...], *rivals: tuple[str, ...]) -> B:
     """The layers' `key` blocks as one. A layer that sets one of `rivals` clears what those below said of the others."""
 
     def over(under: B, block: B) -> B:
-        if block.model_fields_set.intersection(rivals):
-            under = under.model_copy(update={name: model.model_fields[name].default for name in rivals})
+        for names in filter(block.model_fields_set.intersection, rivals):
+            under = under.model_copy(update={name: model.model_fields[name].default for name in names})
         merged: B = merge(under, block)
         return merged
 
@@ -132,6 +135,8 @@ def _merged(model: type[B], key: str, layers: tuple[tuple[str, Any], ...], rival
 
 def _talos(layers: tuple[tuple[str, Any], ...], implied: tuple[str, ...]) -> TalosNode:
     blocks = [layer.talos for _, layer in layers if layer.talos]
+    if not layers[0][1].talos:
+        return TalosNode()
     # The factory hashes the list as given, so the order of typing must not reach it.
     extensions = sorted({*implied, *(name for block in blocks for name in block.extensions)})
     patches = tuple(patch for block in blocks for patch in block.patches)

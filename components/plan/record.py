@@ -8,11 +8,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, SecretStr
 
 from ..config.block import Block, to_camel
+from ..config.k3s_keys import CRITICAL
 from ..config.values import show_size
 from .model import Node, Plan
 
 # Changing these disturbs no VM. Spreading only concerns new nodes, and their `host` is compared in its place.
 _HARMLESS = {"endpoint", "api_token", "insecure", "hosts", "first_vm_id", "tags", "description", "resource_pool"}
+_HARMLESS |= {"template_disk"}
 _PROXMOX_SIZE = {"cpu_type", "sockets", "numa"}
 # These may hold secrets, and a node's settings are also written on its Kubernetes Node.
 _PRIVATE = {"vm", "disk_options", "nic_options", "uri"}
@@ -49,11 +51,24 @@ def record_of(plan: Plan, last: Record) -> Record:
         nodes[node.name] = NodeRecord(pool=node.pool, fixed=fixed, size=size, stamp=stamp)
     cluster = {
         "name": plan.spec.name,
+        **_k3s(plan),
         "talos.kubernetesVersion": talos and talos.kubernetes_version,
         "network.endpoint": plan.endpoint or f"the address of {', '.join(node.name for node in plan.control_planes)}",
         **_keys("network", network, {"vip", "domain", "pod_cidr", "service_cidr", "cluster_domain", "cni"}),
     }
     return Record(fixed=_texts(cluster), nodes=nodes)
+
+
+def _k3s(plan: Plan) -> dict[str, object]:
+    if not (k3s := plan.spec.k3s):
+        return {}
+    server = plan.control_planes[0].k3s
+    critical = {key: json.dumps(v) for key, v in (server.config | server.server_config).items() if key in CRITICAL}
+    return {
+        "k3s": "set",
+        "k3s.token": k3s.token and _digest(k3s.token),
+        **{f"k3s.serverConfig.{key}": value for key, value in sorted(critical.items())},
+    }
 
 
 def _fixed(node: Node) -> dict[str, object]:
@@ -62,6 +77,8 @@ def _fixed(node: Node) -> dict[str, object]:
         "platform": node.platform,
         "address": node.addresses,
         "mac": node.mac,
+        "k3s.version": node.k3s.version,
+        "ssh.user": node.is_vm and node.ssh.user,
         "generation": str(node.generation),
         "dataDisks": tuple(
             f"{disk.name} ({show_size(disk.size) if disk.size else disk.device} {disk.datastore or ''}".strip() + ")"
@@ -72,11 +89,12 @@ def _fixed(node: Node) -> dict[str, object]:
             "talos", node.talos, {"version", "extensions", "kernel_args", "schematic", "installer_image", "factory"}
         ),
     }
-    if node.platform not in ("proxmox", "libvirt"):
+    if not node.is_vm:
         return settings | {"installDisk": node.install_disk}
-    block = getattr(node, node.platform)
+    platform = node.platform or ""
+    block = getattr(node, platform)
     names = type(block).model_fields.keys() - _HARMLESS - _PROXMOX_SIZE
-    settings |= {"disk": show_size(node.disk)} | _keys(node.platform, block, names)
+    settings |= {"disk": show_size(node.disk)} | _keys(platform, block, names)
     if node.own_connection:
         # Before 3.150 or so, Pulumi replaces every resource that moves to another provider.
         key = "proxmox.endpoint" if node.platform == "proxmox" else "libvirt.uri"
@@ -85,7 +103,7 @@ def _fixed(node: Node) -> dict[str, object]:
 
 
 def _size(node: Node) -> dict[str, object]:
-    if node.platform not in ("proxmox", "libvirt"):
+    if not node.is_vm:
         return {}
     cpu = _keys("proxmox", node.proxmox, _PROXMOX_SIZE) if node.platform == "proxmox" else {}
     return {"cores": node.cores, "memory": show_size(node.memory), **cpu}

@@ -9,6 +9,7 @@ import pulumi
 
 from ..plan.model import Node, Plan
 from ..plan.turns import Turns
+from ..render.cloud_init import Account
 from ..steps import requests
 
 
@@ -34,7 +35,11 @@ class Site:
     cluster: pulumi.Output[requests.Cluster]
     turns: pulumi.Output[Turns]
     boot_image: Callable[[Node, str], BootImage]
-    """A node's image, as `qcow2` or `iso`."""
+    """The image for a node that has none of the user's own, as `qcow2` or `iso`."""
+    account: Callable[[Node], pulumi.Output[Account] | None]
+    """The login for cloud-init to make on a VM, if the system has logins."""
+    host_key: Callable[[Node, pulumi.Output[str], pulumi.Output[str], pulumi.ResourceOptions], pulumi.Output[str]]
+    """The key that a node proves itself with, from its address and its machine's instance. It may be empty."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Machine:
     mac: pulumi.Output[str]
     instance: pulumi.Output[str]
     """Changes when the machine is made anew. Whatever uses it waits for the machine."""
+    host_key: pulumi.Output[str]
 
 
 class Platform(Protocol):
@@ -50,7 +56,7 @@ class Platform(Protocol):
         """Every resource that can disturb the node must take `opts`, which holds it behind the node's drain."""
 
 
-def step_node(node: Node, address: str | None = None, mac: str | None = None) -> requests.Node:
+def step_node(node: Node, address: str | None = None, mac: str | None = None, host_key: str = "") -> requests.Node:
     return requests.Node(
         name=node.name,
         role=node.role,
@@ -60,6 +66,15 @@ def step_node(node: Node, address: str | None = None, mac: str | None = None) ->
         max_unavailable=node.max_unavailable,
         drain_timeout=node.drain_timeout,
         boot_timeout=node.boot_timeout,
+        ssh=requests.Login(
+            user=node.user,
+            port=node.ssh.port,
+            private_key=node.private_key,
+            # A VM takes the stack's key, so its password need never be sent.
+            password=node.ssh.password.get_secret_value() if node.ssh.password and not node.is_vm else None,
+            own=node.is_vm,
+            host_key=host_key,
+        ),
     )
 
 

@@ -14,12 +14,12 @@ class Existing:
 
     def machine(self, node: Node, opts: pulumi.ResourceOptions) -> Machine:
         paths = [node.install_disk and node.install_disk.path, *(disk.device for disk in node.data_disks)]
-        request = self.site.cluster.apply(
-            lambda cluster: requests.Claim(cluster=cluster, node=step_node(node), disks=[p for p in paths if p])
+        address = pulumi.Output.from_input(node.address or "")
+        host_key = self.site.host_key(node, address, address, opts)
+        request = pulumi.Output.all(self.site.cluster, host_key).apply(
+            lambda known: requests.Claim(
+                cluster=known[0], node=step_node(node, host_key=known[1]), disks=[path for path in paths if path]
+            )
         )
         claim = step(f"{self.site.name}-{node.name}-machine", "claim", request, opts, delete="release")
-        return Machine(
-            address=pulumi.Output.from_input(node.address or ""),
-            mac=pulumi.Output.from_input(node.mac) if node.mac else claim.stdout,
-            instance=claim.id,
-        )
+        return Machine(address, pulumi.Output.from_input(node.mac) if node.mac else claim.stdout, claim.id, host_key)

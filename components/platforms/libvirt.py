@@ -9,9 +9,9 @@ import pulumi_libvirt as libvirt
 from pulumi import Output, ResourceOptions
 
 from ..commands import step
-from ..config.documents import dump
 from ..plan.model import SYSTEM_DISK, Node
-from ..render.libvirt import domain_stylesheet, network_config, network_stylesheet
+from ..render import cloud_init
+from ..render.libvirt import domain_stylesheet, network_stylesheet
 from ..steps import requests
 from . import BootImage, Machine, Site, provider_name, short_hash
 from .leases import leased_address
@@ -32,7 +32,7 @@ class Libvirt:
         site, settings = self.site, node.libvirt
         _require("xsltproc", "xsltproc")
         resource, name = f"{site.name}-{node.name}", f"{site.plan.spec.name}-{node.name}"
-        opts = opts.merge(_IN_PLACE).merge(ResourceOptions(provider=self._provider(node)))
+        behind_drain, opts = opts, opts.merge(_IN_PLACE).merge(ResourceOptions(provider=self._provider(node)))
         # The provider adopts any volume that has the name it wants, so each name holds the cluster's id.
         stem = Output.concat(name, "-", site.id)
         base_name, base_id = self._base(node)
@@ -76,7 +76,7 @@ class Libvirt:
             memory=node.memory,
             autostart=True,
             disks=[libvirt.DomainDiskArgs(volume_id=volume.id) for volume in volumes.values()],
-            cloudinit=self._first_address(node, resource, stem, opts),
+            cloudinit=self._first_boot(node, resource, stem, opts),
             network_interfaces=[self._interface(node)],
             consoles=[libvirt.DomainConsoleArgs(type="pty", target_type="serial", target_port="0")],
             graphics=libvirt.DomainGraphicsArgs(type="vnc", listen_type="address"),
@@ -85,10 +85,14 @@ class Libvirt:
             ),
             opts=opts.merge(ResourceOptions(ignore_changes=noise)),
         )
-        address = node.address or domain.network_interfaces.apply(
-            lambda cards: leased_address(site.plan, node, (cards and cards[0].addresses) or (), "libvirt")
+        address: Output[str] = Output.from_input(
+            node.address
+            or domain.network_interfaces.apply(
+                lambda cards: leased_address(site.plan, node, (cards and cards[0].addresses) or (), "libvirt")
+            )
         )
-        return Machine(Output.from_input(address), Output.from_input(node.mac or ""), domain.id)
+        host_key = site.host_key(node, address, domain.id, behind_drain)
+        return Machine(address, Output.from_input(node.mac or ""), domain.id, host_key)
 
     def _provider(self, node: Node) -> libvirt.Provider:
         uri = node.libvirt.uri
@@ -179,19 +183,20 @@ class Libvirt:
             )
         return self.network
 
-    def _first_address(self, node: Node, resource: str, stem: Output[str], opts: ResourceOptions) -> Output[str] | None:
-        """Outside our own network there is no reservation, so a cloud-init disk brings the address."""
-        if node.on_own_network or not node.address:
+    def _first_boot(self, node: Node, resource: str, stem: Output[str], opts: ResourceOptions) -> Output[str] | None:
+        """A cloud-init disk, for the account, or for an address that no reservation of ours brings."""
+        account = self.site.account(node)
+        if account is None and (node.on_own_network or not node.address):
             return None
         _require("mkisofs", "genisoimage")
-        first_boot = ["networkConfig", "metaData"] if node.name in self.site.recorded else []
+        first_boot = ["userData", *(["networkConfig", "metaData"] if node.name in self.site.recorded else [])]
         return libvirt.CloudInitDisk(
             f"{resource}-cloudinit",
             name=Output.concat(stem, "-cloudinit.iso"),
             pool=node.libvirt.storage_pool,
-            meta_data=dump({"instance-id": node.name, "local-hostname": node.name}),
-            user_data="#cloud-config\n",
-            network_config=network_config(node),
+            meta_data=cloud_init.meta_data(node),
+            user_data="#cloud-config\n" if account is None else account.apply(cloud_init.user_data),
+            network_config=cloud_init.network_config(self.site.plan, node),
             opts=opts.merge(ResourceOptions(ignore_changes=first_boot)),
         ).id
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pulumi
 import pulumi_proxmoxve as proxmox
@@ -12,31 +12,44 @@ from pydantic.alias_generators import to_snake
 from ..config.block import merge
 from ..plan.model import Node
 from ..plan.turns import Turns
-from ..render.proxmox import vm_arguments
+from ..render.proxmox import user_account, vm_arguments
 from ..secrecy import as_inputs
-from . import Machine, Site, provider_name, short_hash
+from . import BootImage, Machine, Site, provider_name, short_hash
 from .leases import leased_address
 
 _MARK = "boatyard-"
+_NO_VM = 999_999_999
+
+
+class _Api(NamedTuple):
+    provider: proxmox.Provider
+    mark: Output[str]
+    """Our tag. It only resolves if none of our VM ids is someone else's."""
+    vms: Output[Sequence[Any]]
 
 
 class Proxmox:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.nodes = [node for node in site.plan.nodes if node.platform == "proxmox"]
-        self.apis: dict[str | None, tuple[proxmox.Provider, Output[str]]] = {}
+        self.apis: dict[str | None, _Api] = {}
         self.images: dict[str, proxmox.download.File] = {}
         self.vms: dict[str, proxmox.VmLegacy] = {}
         self.before = site.turns.apply(self._queues)
 
     def machine(self, node: Node, opts: ResourceOptions) -> Machine:
         site, settings = self.site, node.proxmox
-        provider, mark = self._api(node)
-        image = settings.iso if settings.iso not in (None, "factory") else self._image(node, provider, mark).id
-        arguments = merge(vm_arguments(site.plan, node, image), settings.vm)
+        provider, mark, vms = self._api(node)
+        downloaded = not settings.template and settings.iso in (None, "factory")
+        arguments = vm_arguments(site.plan, node, self._image(node, provider, mark).id if downloaded else settings.iso)
+        if settings.template:
+            arguments["clone"] = vms.apply(lambda found: self._clone(node, found))
+        if (account := site.account(node)) is not None:
+            arguments["initialization"]["userAccount"] = account.apply(user_account)
+        arguments = merge(arguments, settings.vm)
         ignored = [
-            # The node's own config takes over after the first boot, and a change here would restart the VM.
-            "initialization.dns",
+            # These are for the first boot. A change would restart the VM, or for `clone` even replace it.
+            *("initialization.dns", "initialization.userAccount", "agent.timeout", "clone"),
             # A VM that was migrated by hand stays where it is.
             *(["nodeName"] if node.name in site.recorded and not node.setters("proxmox.host") else []),
             # The provider reads zeros back for limits that were never set.
@@ -57,10 +70,31 @@ class Proxmox:
         def lease(known: list[Any]) -> str:
             # The agent lists every interface of the guest, so the MAC picks ours.
             cards = {card.lower(): addresses for card, addresses in zip(known[1], known[2], strict=False)}
-            return leased_address(site.plan, node, cards.get(known[0], ()), "the QEMU guest agent")
+            agent = "the QEMU guest agent (qemu-guest-agent, which the VM's image or template must have)"
+            return leased_address(site.plan, node, cards.get(known[0], ()), agent)
 
-        address = node.address or Output.all(mac, vm.mac_addresses, vm.ipv4_addresses).apply(lease)
-        return Machine(Output.from_input(address), mac, mac)
+        address: Output[str] = Output.from_input(
+            node.address or Output.all(mac, vm.mac_addresses, vm.ipv4_addresses).apply(lease)
+        )
+        return Machine(address, mac, mac, site.host_key(node, address, mac, opts))
+
+    def _clone(self, node: Node, vms: Sequence[Any]) -> dict[str, Any]:
+        wanted, templates = node.proxmox.template, sorted((vm for vm in vms if vm.template), key=lambda vm: vm.vm_id)
+        found = [vm for vm in templates if wanted == str(int(vm.vm_id))] or [
+            vm for vm in templates if wanted == vm.name
+        ]
+        if len(found) == 1:
+            source = {"vm_id": found[0].vm_id, "node_name": found[0].node_name}
+            return source | {"datastore_id": node.proxmox.datastore, "full": True}
+        listing = ", ".join(f"{vm.name} ({int(vm.vm_id)} on {vm.node_name})" for vm in found or templates)
+        fix = f"names several templates: {listing}. Give the id of one" if found else "is not a template's name or id"
+        fix += "" if found else f". The token sees these: {listing or 'none'}"
+        problem = f"{node.where('proxmox.template')}: '{wanted}', for {node.name}, {fix}."
+        if node.name not in self.site.recorded:
+            raise pulumi.RunError(problem)
+        # Its VM exists, and must not hang on a template that has since gone. Only a rebuild would use this id.
+        pulumi.warn(problem)
+        return {"vm_id": _NO_VM}
 
     def _queues(self, turns: Turns) -> dict[str, str]:
         """For each new VM, the one made before it on its datastore: made together, they time out on its lock."""
@@ -73,8 +107,7 @@ class Proxmox:
                 last[node.proxmox.datastore] = node.name
         return before
 
-    def _api(self, node: Node) -> tuple[proxmox.Provider, Output[str]]:
-        """The provider, and our tag. The tag only resolves if none of our VM ids is someone else's."""
+    def _api(self, node: Node) -> _Api:
         site, settings = self.site, node.proxmox
         if settings.endpoint not in self.apis:
             _require_login(node)
@@ -96,7 +129,7 @@ class Proxmox:
                 self._refuse_foreign(nodes, found.vms, _MARK)
                 return mark.apply(lambda ours: self._refuse_foreign(nodes, found.vms, ours))
 
-            self.apis[settings.endpoint] = provider, listing.apply(guard)
+            self.apis[settings.endpoint] = _Api(provider, listing.apply(guard), listing.vms)
         return self.apis[settings.endpoint]
 
     def _refuse_foreign(self, nodes: list[Node], vms: Sequence[Any], mark: str) -> str:
@@ -118,7 +151,7 @@ class Proxmox:
         site, settings = self.site, node.proxmox
         # An uncompressed disk image of the type `import` is the only kind that needs no SSH to the host.
         extension, content = ("iso", "iso") if settings.iso else ("qcow2", "import")
-        image = site.boot_image(node, extension)
+        image = BootImage(settings.image, ()) if settings.image else site.boot_image(node, extension)
         key = f"{settings.host}-{short_hash(settings.image_datastore, image.url)}"
         if key not in self.images:
             self.images[key] = proxmox.download.File(

@@ -25,6 +25,8 @@ ON_TALOS: dict[str, Any] = {
         "capabilities": {"ciliumAgent": _AGENT.split(), "cleanCiliumState": ["NET_ADMIN", "SYS_ADMIN", "SYS_RESOURCE"]}
     },
 }
+# Every k3s node has the API on this port. With no kube-proxy, its service address only works once Cilium does.
+ON_K3S: dict[str, Any] = {"k8sServiceHost": "127.0.0.1", "k8sServicePort": 6444}
 
 
 def cluster_values(plan: Plan) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def schematic_id(node: Node) -> str:
 
 def runs_schematic(node: Node) -> bool:
     """Whether the installed system comes from the factory, not from an image of the user's own."""
-    return not (node.talos.installer_image if node.installs else node.platform == "libvirt" and node.libvirt.image)
+    return not (node.talos.installer_image if node.installs else node.image)
 
 
 def image_url(node: Node, extension: str) -> str:

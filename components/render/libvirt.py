@@ -1,10 +1,9 @@
-"""What the libvirt provider has no arguments for: stylesheets for its XML, and a first address."""
+"""What the libvirt provider has no arguments for: stylesheets for its XML."""
 
 from collections.abc import Mapping
 from itertools import pairwise
 from xml.sax.saxutils import escape
 
-from ..config.documents import dump
 from ..config.values import Span
 from ..plan.model import Node, Plan
 
@@ -46,16 +45,3 @@ def network_stylesheet(plan: Plan, node: Node) -> str:
     # The lower half of the widest gap is left for the pool below it to grow into.
     first, last = (cidr[index - int(cidr[0])] for index in ((low + high) // 2, high))
     return _STYLESHEET.format(_RANGE.format(cidr[1], first, last))
-
-
-def network_config(node: Node) -> str:
-    """cloud-init's network config, version 1."""
-    subnets = [
-        {"type": "static", "address": str(i.ip), "netmask": str(i.netmask), "gateway": str(node.gateway(4))}
-        for i in node.interfaces
-        if i.version == 4
-    ]
-    config: list[object] = [{"type": "physical", "name": "eth0", "mac_address": node.mac, "subnets": subnets}]
-    if node.network.nameservers:
-        config.append({"type": "nameserver", "address": list(map(str, node.network.nameservers))})
-    return dump({"version": 1, "config": config})

@@ -5,16 +5,20 @@ from typing import Any
 from ..config.block import merge
 from ..config.platforms import Nic
 from ..plan.model import Node, Plan
+from ..plan.nodes import GUEST_AGENT
+from .cloud_init import Account
 
 
 def vm_arguments(plan: Plan, node: Node, image: object) -> dict[str, Any]:
-    """`image` is the id of the ISO or disk image on the host."""
+    """`image` is the id of the ISO or disk image on the host. A clone has none."""
     settings = node.proxmox
-    uefi = settings.firmware == "uefi"
+    system = settings.template_disk if settings.template else "scsi0"
+    # Other firmware than its template's may not boot a clone.
+    firmware = settings.firmware if not settings.template or node.setters("proxmox.firmware") else None
     sizes = [(node.disk, None), *((disk.size or 0, disk.datastore) for disk in node.data_disks)]
     disks = [
         {
-            "interface": f"scsi{index}",
+            "interface": f"scsi{index}" if index else system,
             "datastoreId": datastore or settings.datastore,
             "size": size // 1024,
             "discard": "on",
@@ -22,6 +26,7 @@ def vm_arguments(plan: Plan, node: Node, image: object) -> dict[str, Any]:
         }
         for index, (size, datastore) in enumerate(sizes)
     ]
+    efi_disk = {"datastoreId": settings.datastore, "type": "4m", "preEnrolledKeys": False}
     cards = [Nic(bridge=settings.bridge, vlan=settings.vlan, mac=node.mac), *settings.extra_nics]
     return {
         "name": f"{plan.spec.name}-{node.name}",
@@ -34,15 +39,15 @@ def vm_arguments(plan: Plan, node: Node, image: object) -> dict[str, Any]:
         "stopOnDestroy": True,  # A hung guest would hold a destroy for half an hour.
         "operatingSystem": {"type": "l26"},
         "machine": "q35",
-        "bios": "ovmf" if uefi else "seabios",
-        "efiDisk": {"datastoreId": settings.datastore, "type": "4m", "preEnrolledKeys": False} if uefi else None,
+        "bios": firmware and {"uefi": "ovmf", "bios": "seabios"}[firmware],
+        "efiDisk": efi_disk if firmware == "uefi" else None,
         "cpu": {"type": settings.cpu_type, "cores": node.cores, "sockets": settings.sockets, "numa": settings.numa},
         "memory": {"dedicated": node.memory, "floating": 0},
         "disks": [merge(disk, settings.disk_options) for disk in disks],
         # Without this the provider attaches the host's own drive.
         "cdrom": {"interface": "ide2", "fileId": image if settings.iso else "none"},
         # The disk goes first: an installed machine that boots the ISO again stalls there.
-        "bootOrders": ["scsi0", "ide2"] if settings.iso else ["scsi0"],
+        "bootOrders": [system, "ide2"] if settings.iso else [system],
         "networkDevices": [
             merge(
                 {"bridge": card.bridge, "vlanId": card.vlan, "macAddress": card.mac and card.mac.upper()},
@@ -55,10 +60,22 @@ def vm_arguments(plan: Plan, node: Node, image: object) -> dict[str, Any]:
             for index, mapping in enumerate(settings.pci_mappings)
         ],
         "serialDevices": [{"device": "socket"}],
-        # Every create and refresh would otherwise wait for the guest, even for an address that we know.
-        "agent": {"enabled": True, "trim": True, "waitForIp": {"disabled": True} if node.address else {"ipv4": True}},
+        "agent": _agent(node),
         "initialization": _cloud_init(plan, node),
     }
+
+
+def user_account(account: Account) -> dict[str, Any]:
+    # Proxmox takes a password that is already hashed as it is.
+    return {"username": account.user, "keys": account.bare_keys, "password": account.password_hash}
+
+
+def _agent(node: Node) -> dict[str, Any]:
+    if not node.address:
+        return {"enabled": True, "trim": True, "waitForIp": {"ipv4": True}, "timeout": f"{node.boot_timeout}s"}
+    # Proxmox cannot shut down a guest that lacks an agent which it was promised. And every create and refresh would
+    # wait for the guest, even for an address that we know.
+    return {"enabled": GUEST_AGENT in node.talos.extensions, "trim": True, "waitForIp": {"disabled": True}}
 
 
 def _cloud_init(plan: Plan, node: Node) -> dict[str, Any]:

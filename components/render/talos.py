@@ -3,9 +3,7 @@
 They use the fields that 1.9 to 1.12 all know, except where the config contract forces a newer document.
 """
 
-import re
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..config.documents import dump
 from ..plan.model import Disk, Node, Plan
@@ -42,7 +40,7 @@ def _machine(plan: Plan, node: Node, mac: str | None) -> dict[str, Any]:
     network = plan.spec.network
     disk = node.install_disk.model_dump(by_alias=True, exclude_none=True) if node.install_disk else {}
     return {
-        "certSANs": [*_sans(plan, node), *(name for name in node.addresses if isinstance(name, str))],
+        "certSANs": [*(plan.api_names if node.role == "controlplane" else ()), *node.dns_names],
         "network": {
             "interfaces": [_interface(plan, node, mac)],
             "nameservers": list(map(str, node.network.nameservers)),
@@ -56,7 +54,7 @@ def _machine(plan: Plan, node: Node, mac: str | None) -> dict[str, Any]:
             # A worker may set its taints only as it registers, so machine.nodeTaints would fail.
             "extraConfig": {"registerWithTaints": [taint._asdict() for taint in node.taints]},
         },
-        "nodeLabels": {key: value for key, value in node.labels.items() if _may_set(node, key)},
+        "nodeLabels": node.labels if node.role == "controlplane" else node.kubelet_labels,
         "kernel": {"modules": [{"name": name} for name in _NVIDIA_MODULES if node.gpu]},
         "sysctls": {"net.core.bpf_jit_harden": "1"} if node.gpu else {},
     }
@@ -92,7 +90,7 @@ def _cluster(plan: Plan, node: Node) -> dict[str, Any]:
         return shared
     return shared | {
         "proxy": {"disabled": network.cni == "cilium"},
-        "apiServer": {"certSANs": _sans(plan, node)},
+        "apiServer": {"certSANs": plan.api_names},
         "etcd": {
             "advertisedSubnets": [str(interface.network) for interface in node.interfaces if interface.version == 4]
         },
@@ -104,20 +102,6 @@ def _subnets(plan: Plan, node: Node) -> list[str]:
     """Keeps Kubernetes off further network cards. Without a static IPv6 address, a router may still give it one."""
     static = {interface.version: str(interface.network) for interface in node.interfaces}
     return [static.get(cidr.version, "::/0") for cidr in plan.spec.network.service_cidr] if 4 in static else []
-
-
-def _sans(plan: Plan, node: Node) -> list[str]:
-    network = plan.spec.network
-    names = [network.vip, urlsplit(network.endpoint or "").hostname, *network.api_sans]
-    return list(dict.fromkeys(str(name) for name in names if name and node.role == "controlplane"))
-
-
-def _may_set(node: Node, label: str) -> bool:
-    """A worker's kubelet may not set most labels of Kubernetes's own, and one such label blocks all the others.
-
-    The member step sets every label through the API, so none is lost.
-    """
-    return node.role == "controlplane" or not re.match(r"([^/]*\.)?(kubernetes|k8s)\.io/", label)
 
 
 def _user_volume(disk: Disk) -> dict[str, Any]:

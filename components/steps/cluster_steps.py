@@ -4,17 +4,21 @@ import json
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from importlib import import_module
 
 from . import requests
 from .credentials import admin_login
 from .safety import API_PATIENCE, Live
-from .talos_config import new_keys
 from .waiting import NotYet, glance, say, wait
 
 
 def anchor(request: requests.Anchor) -> str:
-    keys = request.keys or new_keys(request.contract)
-    return requests.Roots(id=secrets.token_hex(4), keys=keys, contract=request.contract).model_dump_json()
+    maker = import_module(f".{request.distribution}_config", __package__)
+    keys = maker.anchor_keys(request)
+    roots = requests.Roots(
+        distribution=request.distribution, id=secrets.token_hex(4), keys=keys, contract=request.contract
+    )
+    return roots.model_dump_json()
 
 
 def roster(request: requests.Roster) -> str:

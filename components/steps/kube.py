@@ -117,6 +117,10 @@ class Kube:
         flags = ("--ignore-daemonsets", "--delete-emptydir-data", "--force", f"--timeout={seconds}s")
         self._kubectl("drain", name, *flags, timeout=seconds + 60)
 
+    def apply(self, thing: dict[str, Any]) -> None:
+        flags = ("--server-side", "--force-conflicts", "--validate=false", "--request-timeout=5s")
+        self._kubectl("apply", *flags, "--filename=-", stdin=json.dumps(thing))
+
     def delete(self, name: str) -> None:
         self._kubectl("delete", "node", name, "--ignore-not-found", "--wait=false")
 

@@ -18,7 +18,7 @@ def drain(request: requests.Drain) -> str:
     live, node, shape = Live(request.cluster), request.node, request.shape
     nodes = glance(live.kube.nodes)
     blind = nodes is None and bool(node.address and request.cluster.endpoint)
-    if blind and glance(lambda: live.distribution.is_ours(node) and live.distribution.is_running(node)):
+    if blind and glance(lambda: live.distribution.is_running(node)):
         # It is a working member, so a silent API is no licence to restart it.
         nodes = live.nodes(node.name)
     if (seen := (nodes or {}).get(node.name)) and (mark := seen.mark):
@@ -35,8 +35,8 @@ def member(request: requests.Member) -> None:
     """Join or update the node, read the result back, and return it to service."""
     live, node = Live(request.cluster), request.node
     ours = live.distribution.reach(node)
-    if not ours and node.name in live.nodes(node.name, node.boot_timeout):
-        # A blank machine in a known node's place: etcd would refuse it beside its own ghost.
+    # A blank machine only ever joins, so it needs the API. In a known node's place, its own ghost would keep it out.
+    if not ours and (node.name in live.nodes(node.name, node.boot_timeout) or node.role == "controlplane"):
         live.forget(node.name, node.role == "controlplane")
     live.distribution.configure(node, request.setup, ours, before_restart=lambda: live.take_out(node))
     boot = live.distribution.settled(node, request.setup)
@@ -99,7 +99,7 @@ def leave(request: requests.Member) -> None:
         if wait(node.name, "it to answer or be seen dead", API_PATIENCE, alive):
             if registered:
                 live.take_out(node, leaving=True)
-            wait(node.name, "its reset to start", API_PATIENCE, lambda: live.distribution.erase(node, graceful=True))
+            wait(node.name, "it to leave", API_PATIENCE, lambda: live.distribution.erase(node, graceful=True))
             wait(node.name, "its reset", node.boot_timeout, lambda: _erased(live, node))
         live.forget(node.name, node.role == "controlplane")
     say(f"{node.name}: has left")
@@ -123,7 +123,7 @@ def release(request: requests.Claim) -> None:
         wait(node.name, "its reset", API_PATIENCE, lambda: _erased(live, node))
     except Stop as failure:
         say(f"warning: {failure}")
-        say(f"{node.name} may still hold the cluster's data and keys. Unless it is in maintenance mode, erase it.")
+        say(f"{node.name} may still hold the cluster's data and keys. If so, erase it.")
 
 
 def _erased(live: Live, node: requests.Node) -> None:

@@ -1,6 +1,6 @@
 """What a step gets on stdin. State freezes the request of a delete, so this is a stored format: only add to it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -16,10 +16,11 @@ class Request(Part, frozen=True):
 class Roots(Part, frozen=True):
     """What the anchor makes, once."""
 
-    distribution: Literal["talos"] = "talos"
+    distribution: Literal["talos", "k3s"] = "talos"
     id: str
     keys: str
     contract: str
+    """What a new Boatyard must not change: the Talos series whose config format is used, or kube-vip's version."""
 
 
 class Cluster(Part, frozen=True):
@@ -27,6 +28,16 @@ class Cluster(Part, frozen=True):
     roots: Roots
     endpoint: str | None
     """None before DHCP has given the only control plane its address."""
+
+
+class Login(Part, frozen=True):
+    user: str = "root"
+    port: int = 22
+    private_key: str | None = None
+    password: str | None = None
+    own: bool = False
+    """Whether the stack made the machine, and so gave it its own key."""
+    host_key: str = ""
 
 
 class Node(Part, frozen=True):
@@ -38,6 +49,7 @@ class Node(Part, frozen=True):
     max_unavailable: int
     drain_timeout: int
     boot_timeout: int
+    ssh: Login = Login()
 
 
 class Shape(Part, frozen=True):
@@ -62,9 +74,51 @@ class TalosSetup(Part, frozen=True):
     """The user volumes to wait for. Talos finishes booting without them."""
 
 
+class Account(Part, frozen=True):
+    keys: list[str]
+    password_hash: str | None
+
+
+class K3sSetup(Part, frozen=True):
+    version: str
+    download_url: str
+    config: dict[str, Any]
+    """Without the tokens and the server."""
+    files: dict[str, str] = {}
+    """By path. A change in these restarts k3s."""
+    live_files: dict[str, str] = {}
+    mounts: dict[str, str] = {}
+    """Each data disk's device, by its mountpoint."""
+    vip: str | None = None
+    account: Account | None = None
+    """Only on a machine that the stack made."""
+
+
+Setup = TalosSetup | K3sSetup
+
+
 class Anchor(Request, frozen=True):
+    distribution: Literal["talos", "k3s"] = "talos"
     contract: str
     keys: str | None
+    """The user's own: a Talos secrets bundle, or a k3s token."""
+
+
+class Channel(Request, frozen=True):
+    name: str
+
+
+class Contact(Request, frozen=True):
+    cluster: Cluster
+    node: Node
+    machine: str
+    """Changes when the machine may be a new one."""
+
+
+class SavedLogin(Request, frozen=True):
+    kind: Literal["kubeconfig", "talosconfig"]
+    name: str
+    path: str
 
 
 class Schematic(Request, frozen=True):
@@ -105,7 +159,7 @@ class Member(Request, frozen=True):
     shape: Shape
     labels: dict[str, str]
     taints: list[Taint]
-    setup: TalosSetup
+    setup: Setup
     turn: str = ""
     """Changes whenever `drain` has run or the machine is another, so that the step runs too."""
 

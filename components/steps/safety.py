@@ -3,9 +3,9 @@
 from contextlib import suppress
 from functools import cached_property
 
+from .distribution import EtcdMember, distribution_of
 from .kube import Kube, KubeNode
 from .requests import Cluster, Node
-from .talos import EtcdMember, Talos
 from .waiting import NotYet, Stop, say, wait
 
 API_PATIENCE = 120
@@ -17,7 +17,7 @@ class Live:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.distribution = Talos(cluster)
+        self.distribution = distribution_of(cluster)
 
     @cached_property
     def kube(self) -> Kube:

@@ -2,13 +2,13 @@
 
 import json
 import re
-import socket
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
+from .distribution import EtcdMember, knock, resolved
 from .requests import Cluster, Node, TalosSetup
 from .talos_config import discreetly, generate, machine_config
 from .tools import run, secret_file
@@ -16,20 +16,6 @@ from .waiting import NotYet, Stop, glance, say, wait
 
 _PORT = 50000
 _REACH = "Check on its console that it runs Talos and has that address, and that port 50000 is open to this machine."
-
-
-class EtcdMember(NamedTuple):
-    id: str
-    name: str
-    address: str
-    learner: bool
-
-
-def _ip(address: str | None) -> str:
-    try:
-        return address if address and ":" in address else socket.gethostbyname(address or "")
-    except OSError as error:
-        raise NotYet(f"{address} does not resolve: {error.strerror}") from None
 
 
 class Talos:
@@ -46,11 +32,7 @@ class Talos:
         return {key: context[key] for key in ("ca", "crt", "key")}
 
     def is_ours(self, node: Node) -> bool:
-        """True if this very node answers, False if its machine does, blank. Anything else is a NotYet."""
-        try:
-            socket.create_connection((node.address, _PORT), timeout=3).close()
-        except OSError as error:
-            raise NotYet(f"{node.address}:{_PORT}: {error.strerror or error}") from None
+        knock(node.address, _PORT)
         if not (name := glance(lambda: self._hostname(node))):
             if glance(lambda: self._stage(node, insecure=True)) == "maintenance":
                 self._check_mac(node)
@@ -70,11 +52,9 @@ class Talos:
         return True
 
     def reach(self, node: Node) -> bool:
-        """Wait for an answer to `is_ours`."""
         return wait(node.name, "the Talos API", node.boot_timeout, lambda: self.is_ours(node), _REACH)
 
     def inspect(self, node: Node, disks: list[str]) -> str:
-        """Check that the machine has `disks`, and return the MAC of the card that it is reached on."""
         insecure = not self.reach(node)
 
         def get(kind: str) -> dict[str, Any]:
@@ -90,7 +70,7 @@ class Talos:
             )
             raise Stop(f"{node.name} has no disk {missing[0]}. Pick one of its disks: {listing}.")
         for address in get("addresses").values():
-            if address["address"].partition("/")[0] == _ip(node.address):
+            if address["address"].partition("/")[0] == resolved(node.address):
                 return str(get("links")[address["linkName"]]["hardwareAddr"])
         raise Stop(f"{node.name} has no network card with the address {node.address}. Give its own address.")
 
@@ -138,13 +118,12 @@ class Talos:
         wait(node.name, "etcd to be founded", node.boot_timeout, attempt, hint)
 
     def settled(self, node: Node, setup: TalosSetup) -> str:
-        """Wait until the node runs what it should, and return the id of this boot."""
 
         def attempt() -> str:
             if not self.is_ours(node):
                 raise NotYet("it is still in maintenance mode")
             self._read_back(node, setup)
-            if not self.is_running(node):
+            if self._stage(node) != "running":
                 raise NotYet("it is still booting")
             for name in setup.volumes:
                 volume = self._get(node.address, "volumestatus").get(f"u-{name}", {})
@@ -161,7 +140,7 @@ class Talos:
 
     def is_running(self, node: Node) -> bool:
         # Not `ready`, which includes the Node's, and so waits for the CNI.
-        return self._stage(node) == "running"
+        return self.is_ours(node) and self._stage(node) == "running"
 
     def etcd_healthy(self, address: str | None) -> None:
         if not self._get(address, "services").get("etcd", {}).get("healthy"):
@@ -221,7 +200,7 @@ class Talos:
 
     def _call(self, address: str | None, *args: str, insecure: bool = False, stdin: str = "") -> str:
         # A worker refuses a call for a name that it does not know as its own.
-        address = _ip(address)
+        address = resolved(address)
         # Always the node itself as the endpoint: the VIP vanishes just when etcd needs repair.
         with secret_file(self._talosconfig) as talosconfig:
             target = (f"--nodes={address}", f"--endpoints={address}", f"--talosconfig={talosconfig}")

@@ -9,21 +9,25 @@ from itertools import pairwise
 
 import yaml
 
-from .requests import Cluster, TalosSetup
+from .requests import Anchor, Cluster, TalosSetup
 from .tools import run, secret_file
 from .waiting import NotYet, Stop
 
 _HIDDEN = "[hidden]"
 
 
-def new_keys(contract: str) -> str:
+def anchor_keys(request: Anchor) -> str:
+    return request.keys or _new_keys(request.contract)
+
+
+def _new_keys(contract: str) -> str:
     return run("talosctl", "gen", "secrets", f"--talos-version=v{contract}", "--output-file=-")
 
 
 @cache
 def throwaway_keys() -> str:
     # An old contract's service account key is ECDSA, which takes no time to make. Today's RSA key takes seconds.
-    return new_keys("1.5")
+    return _new_keys("1.5")
 
 
 def generate(cluster: Cluster, kind: str, kubernetes_version: str | None = None, *patches: str) -> str:

@@ -1,5 +1,6 @@
 """How a step waits, reports and fails."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -21,6 +22,15 @@ class NotYet(Stop):
     """An observation that may pass. Inside `wait` it is retried."""
 
 
+class Refused(NotYet):
+    """An observation that waiting will not change. It may still be no obstacle, as when a node is only leaving."""
+
+
+def last_output() -> str:
+    """What a step that `remembers` printed when it last succeeded."""
+    return os.environ.get("PULUMI_COMMAND_STDOUT", "")
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -37,7 +47,7 @@ def wait(who: str, what: str, seconds: float, attempt: Callable[[], T], hint: st
             say(f"{who}: waiting for {what} ({state.seconds_since_start or 0:.0f}s): {seen}")
 
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(NotYet),
+        retry=tenacity.retry_if_exception_type(NotYet) & tenacity.retry_if_not_exception_type(Refused),
         stop=tenacity.stop_after_delay(seconds),
         wait=tenacity.wait_incrementing(0.5, 0.1, 5),
         before_sleep=report,
@@ -45,6 +55,8 @@ def wait(who: str, what: str, seconds: float, attempt: Callable[[], T], hint: st
     )
     try:
         return retrying(attempt)
+    except Refused as refusal:
+        raise Stop(f"{who}: {refusal}") from None
     except NotYet as last:
         raise Stop(
             f"{who}: gave up waiting for {what} after {seconds:.0f}s. Last seen: {last}\n{hint}".strip()

@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import json
+import os
 import sys
 
 from . import RUN, ask, events, verify
@@ -25,6 +26,9 @@ def main():
     commands.add_parser("inventory", help="every VM, volume and network on the hypervisors")
     commands.add_parser("verify", help="fail if the product broke P4, P5 or P8")
     commands.add_parser("libvirt").add_argument("phase")  # libvirtd's hook.
+    inside = commands.add_parser("exec", help="run a command on a Linux host, as root")
+    inside.add_argument("node")
+    inside.add_argument("words", nargs=argparse.REMAINDER)
     for name, what in {
         "off": "cut a machine's power",
         "on": "switch it on",
@@ -46,6 +50,9 @@ def main():
             if found := breaches():
                 sys.exit("\n".join(found))
             print("P4, P5 and P8 held.")
+        elif args.command == "exec":
+            enter = ["nsenter", "--all", "--root", "--wd", f"--target={ask('first_process', args.node)}"]
+            os.execvp("nsenter", [*enter, "env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", *args.words])
         elif args.command == "libvirt":
             ask("libvirt", args.phase, sys.stdin.read())
         else:

@@ -14,6 +14,13 @@ def system(version, platform, schematic=STOCK, extensions=()):
     return {"version": version, "platform": platform, "schematic": schematic, "extensions": list(extensions)}
 
 
+def own(node, agent=False):
+    """What the user's own image or template for `node` holds."""
+    if "k3s" in node.layers[0]:
+        return {"platform": "linux", "agent": agent, "sshPort": node.get("ssh", "port", default=22)}
+    return system(node.get("talos", "version"), "nocloud", extensions=["siderolabs/qemu-guest-agent"] * agent)
+
+
 @cache
 def _blank():
     sh("qemu-img", "create", "-f", "qcow2", RUN / "blank.qcow2", "1G")

@@ -1,4 +1,4 @@
-"""A small Kubernetes client, and the lab's stand-in for Talos's discovery service and trustd."""
+"""A small Kubernetes client, and the lab's stand-in for the ways that nodes learn of each other."""
 
 import hashlib
 import json
@@ -37,9 +37,9 @@ class Api:
     def __init__(self, discovery, subject, first=()):
         """It tries the URLs in `first`, then every control plane, as KubePrism does."""
         self.discovery, self.servers = discovery, list(first)
-        ca = discovery.control_planes()[0]["config"]["cluster"]["ca"]
-        files = pki.save(pki.issue(ca, subject), RUN / "pki" / uuid.uuid4().hex)
-        self.tls = pki.context(ssl.PROTOCOL_TLS_CLIENT, files, ca)
+        cluster = discovery.control_planes()[0]["config"]["cluster"]
+        files = pki.save(pki.issue(cluster["ca"], subject), RUN / "pki" / uuid.uuid4().hex)
+        self.tls = pki.context(ssl.PROTOCOL_TLS_CLIENT, files, cluster.get("serverCa", cluster["ca"]))
 
     def __call__(self, method, path, body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"

@@ -9,8 +9,9 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from . import HERE, RUN, note, sh
+from . import HERE, RUN, kernel, note, sh
 from .kube import ADMIN, Api, Discovery
 from .project import STACK_FILE
 from .site import Site
@@ -42,7 +43,7 @@ class Machine:
 
 class Machines:
     def __init__(self, site):
-        self.prefix = f"{site.stack.get('name')}-"
+        self.linux, self.prefix = site.k3s, f"{site.stack.get('name')}-"
         self.all, self.pools = {}, {node.name: node for node in site.nodes}
 
     def __getitem__(self, name):
@@ -60,10 +61,17 @@ class Machines:
         peer = ("peer", "name", "eth0", "address", hardware["mac"], "netns", link)
         sh("ip", "link", "add", link, "up", "master", hardware["bridge"], "type", "veth", *peer)
         note(name, "on")
+        if self.linux:
+            hardware["cgroup"] = kernel.new_cgroup()
+            for drive in hardware["disks"]:
+                if not Path(drive["folder"], "system.json").exists():
+                    drive["loop"] = kernel.block_device(drive)
+        (described := RUN / "disks" / f"{link}.json").write_text(json.dumps(hardware))
         with (RUN / "logs" / name).open("a") as log:
             machine.process = await asyncio.create_subprocess_exec(
                 *("nsenter", f"--net=/run/netns/{link}", "unshare", "--pid", "--kill-child"),
-                *(sys.executable, "-m", "lab.talos", name, json.dumps(hardware)),
+                *(("--mount-proc", "--uts", "--ipc") if self.linux else ()),
+                *(sys.executable, "-m", "lab.linux" if self.linux else "lab.talos", name, described),
                 cwd=HERE.parent,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=log,
@@ -78,14 +86,27 @@ class Machines:
         if not machine or not (process := machine.process):
             return
         machine.process = None
-        judged = await asyncio.to_thread(self._judge, machine) if cause != "lab" and "serving" in machine.said else {}
+        await self.down(machine.name, cause)
         machine.said = {}
-        note(machine.name, "off", cause=cause, **judged)
         sh("ip", "link", "delete", machine.link)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         await process.wait()
         sh("ip", "netns", "delete", machine.link)
+        if self.linux:
+            await kernel.remove_cgroup(machine.hardware["cgroup"])
+
+    async def down(self, name, cause):
+        """Its node stops working, with the machine or alone."""
+        machine = self[name]
+        judged = await asyncio.to_thread(self._judge, machine) if cause != "lab" and "serving" in machine.said else {}
+        machine.said.pop("serving", None)
+        note(name, "off", cause=cause, **judged)
+
+    async def first_process(self, name):
+        if not (process := self[name].process) or not self.linux:
+            raise LookupError(f"{name} is not a running Linux host")
+        return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().strip()
 
     def _judge(self, machine):
         """The state of a serving machine's cluster, just before it goes down."""
@@ -150,7 +171,10 @@ class Machines:
         machine = self[name]
         running = machine.process
         await self.stop(name, "lab")
-        self._wipe(machine, "STATE", "EPHEMERAL")
+        self._wipe(machine, "STATE", "EPHEMERAL", "upper/etc/rancher", "upper/var/lib/rancher")
+        for drive in machine.hardware["disks"]:
+            for unit in list(Path(drive["folder"], "upper/etc/systemd").rglob("k3s*.service")):
+                unit.unlink()
         note(name, "erased")
         if running:
             await self._boot_again(machine)

@@ -9,11 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from . import PROJECT, RUN, expose, network, project, sh, web
-from .existing import plug_in
+from .existing import logins, plug_in
 from .machines import Machines
 from .pve import Pve
 from .site import Site
 from .virt import Libvirt
+
+_MACHINE_ACTIONS = ("off", "on", "erase", "delete", "halt", "report", "down", "first_process")
 
 
 async def watch_processes():
@@ -59,7 +61,7 @@ async def main(stack_file, *command):
     async def inventory():
         return sorted([thing for hypervisor in hypervisors for thing in await hypervisor.inventory()])
 
-    actions = {action: getattr(machines, action) for action in ("off", "on", "erase", "delete", "halt", "report")}
+    actions = {action: getattr(machines, action) for action in _MACHINE_ACTIONS}
     actions |= {"inventory": inventory, "libvirt": libvirt.hook}
     servers = [await serve_control(actions), asyncio.create_task(watch_processes())]
     await web.serve(site, names)
@@ -67,21 +69,25 @@ async def main(stack_file, *command):
     environment = project.environment()
     for hypervisor in hypervisors:
         environment |= await hypervisor.begin()
-    await plug_in(site, machines, names)
-    await asyncio.to_thread(project.create, stack_file, source, site, environment)
+    given, agent = logins(site) if site.k3s else ({}, {})
+    environment |= agent
+    await plug_in(site, machines, names, given)
+    given["apiToken"] = environment.get("PROXMOX_VE_API_TOKEN")
+    await asyncio.to_thread(project.create, stack_file, source, site, environment, given)
 
     # Ctrl-C reaches the command too, and the site must outlive it.
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, lambda: None)
     try:
-        process = await asyncio.create_subprocess_exec(*command, cwd=PROJECT, env=environment)
+        status = await (await asyncio.create_subprocess_exec(*command, cwd=PROJECT, env=environment)).wait()
     except OSError as error:
         print(f"lab: {command[0]}: {error.strerror}", file=sys.stderr)
-        return 127
-    status = await process.wait()
+        status = 127
+    for name in list(machines.all) if site.k3s else ():
+        await machines.stop(name, "lab")  # A host's cgroup is in no namespace.
     del servers
     return status if status >= 0 else 128 - status
 
 
 if __name__ == "__main__":
-    # Nothing needs an orderly end: the namespaces go with this process.
+    # Nothing else needs an orderly end: the namespaces go with this process.
     os._exit(asyncio.new_event_loop().run_until_complete(main(*sys.argv[1:])))

@@ -12,6 +12,19 @@ from . import RUN, SERVICES, pki, sh
 from .site import is_ip
 
 
+async def splice(one, other):
+    """Join two connections, each a reader and a writer."""
+
+    async def copy(source, sink):
+        with suppress(OSError):
+            while data := await source.read(65536):
+                sink.write(data)
+                await sink.drain()
+        sink.close()
+
+    await asyncio.gather(copy(one[0], other[1]), copy(other[0], one[1]))
+
+
 class Network:
     def __init__(self, site, machines):
         self.site, self.machines = site, machines
@@ -89,16 +102,8 @@ class Network:
         self.balancer = await asyncio.start_server(self._balance, address, port)
 
     async def _balance(self, reader, writer):
-        async def copy(source, sink):
-            with suppress(OSError):
-                while data := await source.read(65536):
-                    sink.write(data)
-                    await sink.drain()
-            sink.close()
-
         for address in self.machines.addresses():
             with suppress(OSError):
-                back, forth = await asyncio.wait_for(asyncio.open_connection(address, 6443), 1)
-                await asyncio.gather(copy(reader, forth), copy(back, writer))
+                await splice((reader, writer), await asyncio.wait_for(asyncio.open_connection(address, 6443), 1))
                 return
         writer.close()

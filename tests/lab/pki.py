@@ -62,12 +62,14 @@ def context(protocol, files, trusted=None):
     return tls
 
 
-def kubeconfig(name, server, ca, subject):
+def kubeconfig(name, server, ca, subject, trusted=None):
     user = issue(ca, subject)
     return {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": ca["crt"]}}],
+        "clusters": [
+            {"name": name, "cluster": {"server": server, "certificate-authority-data": (trusted or ca)["crt"]}}
+        ],
         "users": [{"name": name, "user": {"client-certificate-data": user["crt"], "client-key-data": user["key"]}}],
         "contexts": [{"name": f"admin@{name}", "context": {"cluster": name, "user": name}}],
         "current-context": f"admin@{name}",

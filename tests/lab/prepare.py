@@ -22,6 +22,7 @@ LIBVIRT_PACKAGES = {
     "xsltproc": "xsltproc",
     "/usr/share/OVMF": "ovmf",
 }
+CLOUD_IMAGE = "systemd openssh-server sudo curl cloud-init iproute2 procps e2fsprogs"
 BUILD_TIMES = {"libvirt": "about 2 minutes", "proxmoxve": "1 to 3 minutes", "kubernetes": "about 6 minutes"}
 
 
@@ -35,6 +36,30 @@ def install_packages(wanted):
     quiet = {"env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, "stdout": subprocess.DEVNULL, "check": True}
     subprocess.run(["apt-get", "update"], **quiet)
     subprocess.run(["apt-get", "install", "--yes", "--no-install-recommends", *missing], **quiet)
+
+
+def cloud_image():
+    """A Debian tree with what a cloud image has, for the hosts of k3s."""
+
+    def build(folder):
+        install_packages(
+            {"mmdebstrap": "mmdebstrap", "/usr/share/doc/debian-archive-keyring": "debian-archive-keyring"}
+        )
+        shutil.rmtree(folder / "root", ignore_errors=True)
+        options = ["--quiet", "--variant=minbase", f"--include={CLOUD_IMAGE}"]
+        # In a namespace, so that an interrupted build leaves no mount under that folder.
+        command = [
+            "unshare",
+            "--mount",
+            "mmdebstrap",
+            *options,
+            "bookworm",
+            folder / "root",
+            "http://deb.debian.org/debian",
+        ]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+
+    return toolchain.cached("debian", CLOUD_IMAGE.encode(), "Building a small Debian, in a minute", build) / "root"
 
 
 def plugins(site, pulumi):
@@ -61,8 +86,11 @@ def main(stack_file, *command):
     servers = toolchain.conda("kubernetes-server=1.34.3", "etcd=3.4.16")
     pulumi = toolchain.current_pulumi() if os.environ.get("LAB_ENGINE") == "current" else host / "pulumi"
     programs = [pulumi, *host.glob("pulumi-*"), clients / "talosctl", clients / "kubectl", *plugins(site, pulumi)]
-    programs += [*servers.glob("kube-*"), *servers.glob("etcd*")]
+    programs += [servers / "kubelet", *servers.glob("kube-*"), *servers.glob("etcd*")]
     os.environ["LAB_PROGRAMS"] = ":".join(map(str, programs))
+    if site.k3s:
+        install_packages({"ssh-agent": "openssh-client", "mkfs.ext4": "e2fsprogs"})
+        os.environ["LAB_CLOUD_IMAGE"] = str(cloud_image())
     # With bytecode, each step and machine starts sooner.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # The end of the first process ends every other, and the namespaces with them. That is all the cleaning up there

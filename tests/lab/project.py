@@ -48,7 +48,18 @@ def _plugin(name):
 
 def environment():
     """The caller's own logins and proxies stay outside."""
-    theirs = ("PULUMI_", "PROXMOX_", "LIBVIRT_", "KUBECONFIG", "TALOSCONFIG", "PYTHONPATH", "XDG_", "HELM_", "MAKE")
+    theirs = (
+        "PULUMI_",
+        "PROXMOX_",
+        "LIBVIRT_",
+        "KUBECONFIG",
+        "TALOSCONFIG",
+        "PYTHONPATH",
+        "XDG_",
+        "HELM_",
+        "MAKE",
+        "SSH_",
+    )
     kept = {key: v for key, v in os.environ.items() if not key.startswith(theirs) and "_proxy" not in key.lower()}
     (RUN / "state").mkdir()
     return kept | {
@@ -64,7 +75,7 @@ def environment():
     }
 
 
-def create(stack_file, source, site, env):
+def create(stack_file, source, site, env, given):
     skipped = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "Pulumi.*.yaml")
     shutil.copytree(ROOT, PROJECT, ignore=skipped)
     (PROJECT / ".venv").symlink_to(ROOT / ".venv")
@@ -76,7 +87,7 @@ def create(stack_file, source, site, env):
     # The stack is made before its file is in place, so that a file which Pulumi cannot read still gets one.
     sh("pulumi", "stack", "init", STACK, cwd=PROJECT, env=env)
     if site.nodes and (b"secure" in source or b"encrypt" in source or b"secretsprovider" in source):
-        source = _rekeyed(source, env)
+        source = _rekeyed(source, env, given)
     STACK_FILE.write_bytes(source)
 
 
@@ -85,8 +96,9 @@ def _patch_files(layer):
     return [patch.strip()[1:] for patch in patches if isinstance(patch, str) and patch.strip().startswith("@")]
 
 
-def _rekeyed(source, env):
-    """Encrypt each `secure:` value with the lab's key: its own text, or a canary in place of another key's cipher."""
+def _rekeyed(source, env, given):
+    """Encrypt each `secure:` value with the lab's key: its own text. Another key's cipher becomes what the lab
+    has `given` for that key, or a canary."""
 
     def visit(node, key):
         if isinstance(node, yaml.SequenceNode):
@@ -97,8 +109,8 @@ def _rekeyed(source, env):
                 if name.value != "secure" or len(node.value) > 1:
                     visit(value, name.value)
                     continue
-                text = f"canary-{secrets.token_hex(8)}" if value.value.startswith("v1:") else value.value
-                text = env.get("PROXMOX_VE_API_TOKEN", text) if key == "apiToken" else text
+                foreign = value.value.startswith("v1:") or key == "apiToken"
+                text = given.get(key) or f"canary-{secrets.token_hex(8)}" if foreign else value.value
                 keep_secret(None if "\n" in text else text)
                 sh("pulumi", "config", "set", "--secret", "scratch", input=text, cwd=PROJECT, env=env)
                 value.value = yaml.safe_load(STACK_FILE.read_text())["config"]["boatyard:scratch"]["secure"]

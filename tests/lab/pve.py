@@ -1,9 +1,10 @@
 """A Proxmox cluster: fakepve, with the gaps filled that the real provider falls into. A started VM is a lab machine."""
 
 import asyncio
+import hashlib
 import re
 import uuid
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import urlopen
 
 from aiohttp import web
@@ -11,7 +12,7 @@ from fakepve import FakePve, PveError, TaskError
 from fakepve.qemu import DRIVE_KEY, NEW_DISK, drives_of, join_drive, split_drive, with_mac
 from fakepve.server import USER, ok, params
 
-from . import images, keep_secret
+from . import expose, images, keep_secret
 from .machines import disk
 from .site import listed
 
@@ -21,7 +22,7 @@ PRIVILEGES = (
     "Datastore.Allocate Datastore.AllocateSpace Datastore.AllocateTemplate Datastore.Audit Mapping.Use Pool.Allocate "
     "Pool.Audit SDN.Use Sys.AccessNetwork Sys.Audit VM.Allocate VM.Audit VM.Config.CDROM VM.Config.CPU "
     "VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options "
-    "VM.GuestAgent.Audit VM.PowerMgmt"
+    "VM.Clone VM.GuestAgent.Audit VM.Migrate VM.PowerMgmt"
 )
 """All that the lab's token has. The README asks users for the same."""
 
@@ -60,10 +61,25 @@ class Pve(FakePve):
             files["content"] = "iso,import,images"
         if iso:
             self.store_file(store, iso, GIB)
-            system = images.system(node.get("talos", "version"), "nocloud", extensions=["siderolabs/qemu-guest-agent"])
-            self._qm_volume(f"{store}:iso/{iso}")["holds"] = system
+            self._qm_volume(f"{store}:iso/{iso}")["holds"] = images.own(node, agent=True)
+        if template := node.get("proxmox", "template"):
+            self._template(node, template.strip(), agent=True)
+            self._template(node, "no-agent", agent=False)
         if pool := node.get("proxmox", "resourcePool"):
             self.pools.setdefault(pool, set())
+
+    def _template(self, node, name, agent):
+        if any(name in (vm.name, str(vm.vmid)) for vm in self.vms):
+            return
+        vmid, slot = (
+            int(name) if name.isdigit() else 9000 + len(self.vms),
+            node.get("proxmox", "templateDisk") or "scsi0",
+        )
+        volume, _ = self._qm_alloc("local-lvm", vmid, "raw", 3 * GIB)
+        self._qm_volume(volume)["holds"] = images.own(node, agent)
+        drives = {slot: f"{volume},size=3G", "ide2": self._qm_new_drive(vmid, "ide2", "local-lvm:cloudinit", None)[0]}
+        config = drives | {"memory": 2048, "agent": "enabled=1", "net0": with_mac("virtio,bridge=vmbr0")}
+        self.add_vm(vmid, "template" if name.isdigit() else name, next(iter(self.nodes)), config=config, template=True)
 
     async def begin(self):
         await self.start(*self.files)
@@ -102,10 +118,20 @@ class Pve(FakePve):
 
     async def task(self, node, ttype, tid, user, body, vm=None, **more):
         async def run():
+            machine = vm and self.machines.all.get(vm.name.removeprefix(self.machines.prefix))
+            if (
+                ttype == "qmshutdown"
+                and machine
+                and machine.hardware["agentPort"]
+                and machine.said.get("agent") is False
+            ):
+                raise TaskError("QEMU Guest Agent is not running - VM quit/powerdown failed - got timeout")
             if ttype in ("qmstop", "qmshutdown", "qmreboot", "qmreset"):
                 vm.agent = None
                 await self.machines.stop(vm.name, "hypervisor")
             said = await body()
+            if ttype == "qmclone":
+                self._copy_disks(self.vm(int(tid)), vm)
             if ttype in ("qmstart", "qmreboot", "qmreset"):
                 await self._boot(vm)
             return said
@@ -123,14 +149,13 @@ class Pve(FakePve):
             stored = self._qm_volume(volume) or {}
             if options.get("media") == "cdrom":
                 iso = (key, stored["holds"]) if "holds" in stored and key in order else iso
-            elif key.startswith("scsi"):
+            elif key.startswith(("scsi", "virtio", "sata")):
                 link = f"/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-{key}"
                 identity = stored.setdefault("identity", uuid.uuid4().hex)
                 disks.append(disk(identity, "", stored["size"], [link], stored.get("holds")))
         # Linux names disks in the order that they answer, which need not be that of their slots.
         for letter, drive in zip("abcdefghijklmnop", reversed(disks), strict=False):
             drive["dev_path"] = f"/dev/sd{letter}"
-        first = _options(config.get("ipconfig0", "ip=dhcp"))
         drive = any("cloudinit" in volume for _, volume, _ in drives_of(config))
         hardware = {
             "mac": re.search(r"(\w\w:){5}\w\w", config.get("net0", "") + " 02:00:00:00:00:01")[0].lower(),
@@ -138,7 +163,7 @@ class Pve(FakePve):
             "disks": disks,
             "iso": iso and iso[1],
             "isoFirst": bool(iso) and order[0] == iso[0],
-            "cloudInit": {"address": first["ip"], "gateway": first.get("gw")} if drive and "/" in first["ip"] else None,
+            "cloudInit": _cloud_init(config) if drive else None,
             "oldCpu": bool(re.search(r"(qemu|kvm)64", config.get("cpu", "kvm64"))),
             "agentPort": _options(config.get("agent")).get("enabled") == "1",
             "gpu": bool(devices),
@@ -172,14 +197,35 @@ class Pve(FakePve):
         for source in (options.get("import-from", volume) for volume, options in drives):
             if (self._qm_volume(source) or {}).get("host", values["node"]) != values["node"]:
                 raise PveError(500, f"volume '{source}' does not exist on {values['node']}")
-        # A real create holds its datastore's lock for so long that others time out on it.
         stores = {volume.partition(":")[0] for volume, _ in drives if NEW_DISK.match(volume)}
+        return await self._locking(stores, super()._qm_create, values, user)
+
+    async def _qm_clone(self, values, user):
+        self.require(user, f"/vms/{values['vmid']}", "VM.Clone")
+        return await self._locking({values.get("storage")}, super()._qm_clone, values, user)
+
+    def _copy_disks(self, source, clone):
+        for key, volume, _ in drives_of(source.config):
+            if "cloudinit" in volume:
+                clone.config[key] = self._qm_new_drive(clone.vmid, key, "local-lvm:cloudinit", None)[0]
+            elif holds := (self._qm_volume(volume) or {}).get("holds"):
+                self._qm_volume(split_drive(clone.config[key])[0])["holds"] = holds
+
+    async def _migrate(self, values, user):
+        vm = self.find(values["node"], values["vmid"])
+        self.require(user, f"/vms/{vm.vmid}", "VM.Migrate")
+        if values["target"] not in self.nodes or (vm.status == "running" and not values.get("online")):
+            raise PveError(500, "no such cluster node, or can't migrate running VM without --online")
+        return await self.migrate(vm.vmid, values["target"], 0.1, user)
+
+    async def _locking(self, stores, call, values, user):
+        """A real create or clone holds its datastore's lock for so long that others time out on it."""
         if stores & self.busy:
             return await self.task(values["node"], "qmcreate", values["vmid"], user, _lock_timeout)
         self.busy |= stores
         try:
             await asyncio.sleep(0.2)
-            return await super()._qm_create(values, user)
+            return await call(values, user)
         finally:
             self.busy -= stores
 
@@ -216,6 +262,7 @@ class Pve(FakePve):
     def _routes_lab(self):
         return [
             ("PUT", "/nodes/{node}/qemu/{vmid}/resize", self._resize),
+            ("POST", "/nodes/{node}/qemu/{vmid}/migrate", self._migrate),
             ("GET", "/nodes/{node}/query-url-metadata", self._url_metadata),
             ("GET", "/cluster/nextid", self._next_id),
         ]
@@ -252,6 +299,21 @@ class Pve(FakePve):
         await super()._apply_config(vm, user, values)
         for key in [key for key, value in vm.pending.items() if value and re.match(r"(scsi|net)\d", key)]:
             vm.config[key] = vm.pending.pop(key)  # These are hot-plugged.
+
+
+def _cloud_init(config):
+    """As Proxmox writes it, with the keys unquoted, and an instance id that changes whenever any of it does."""
+    first, keys = _options(config.get("ipconfig0", "ip=dhcp")), unquote(config.get("sshkeys", "")).splitlines()
+    lines = ["#cloud-config", f"hostname: {config['name']}", "manage_etc_hosts: true", "chpasswd: {expire: false}"]
+    lines += [f"{key}: {config[f'ci{key}']}" for key in ("user", "password") if f"ci{key}" in config]
+    text = "\n".join([*lines, "users: [default]", "ssh_authorized_keys:", *(f"  - {key}" for key in keys), ""])
+    expose("cloud-init data", text)
+    instance = hashlib.sha1(f"{text}{first}{config.get('nameserver')}".encode()).hexdigest()
+    return {
+        "addresses": [first[key] for key in ("ip", "ip6") if "/" in first.get(key, "")],
+        "gateways": [first.get("gw"), first.get("gw6")],
+        "files": {"user-data": text, "meta-data": f"instance-id: {instance}"},
+    }
 
 
 async def _lock_timeout():

@@ -56,6 +56,7 @@ class Site:
             self.subnets()
         except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
             self.nodes = []  # Saying what is wrong with it is the product's job.
+        self.k3s = bool(self.nodes) and "k3s" in self.config
         self.stack = Node("", "", "", None, [self.config])
 
     def on(self, platform):

@@ -63,7 +63,7 @@ class Libvirt:
                 await virsh("pool-create-as", pool, "dir", "--target", folder)
         image = node.get("libvirt", "image")
         if image and "/" not in image and not (file := Path("/var/lib/libvirt/pools", main, image)).exists():
-            file.write_bytes(images.pack(images.system(node.get("talos", "version"), "nocloud")))
+            file.write_bytes(images.pack(images.own(node)))
             await virsh("pool-refresh", main)
         if (name := node.get("libvirt", "network")) and name not in (await virsh("net-list", "--name")).split():
             cidr, gateway = next(iter(node.subnets.items()))
@@ -126,6 +126,10 @@ def _cloud_init(source):
     if source is None:
         return None
     expose("cloud-init data", Path(source.get("file")).read_text(errors="ignore").replace("\0", ""))
-    config = yaml.safe_load(sh("isoinfo", "-R", "-x", "/network-config", "-i", source.get("file")))
-    subnet = config["config"][0]["subnets"][0]
-    return {"address": f"{subnet['address']}/{subnet['netmask']}", "gateway": subnet.get("gateway")}
+    names = ("user-data", "meta-data", "network-config")
+    files = {name: sh("isoinfo", "-R", "-x", f"/{name}", "-i", source.get("file")) for name in names}
+    static = [
+        subnet for subnet in yaml.safe_load(files["network-config"])["config"][0]["subnets"] if "address" in subnet
+    ]
+    addresses = ["/".join(filter(None, (subnet["address"], subnet.get("netmask")))) for subnet in static]
+    return {"addresses": addresses, "gateways": [subnet.get("gateway") for subnet in static], "files": files}

@@ -1,7 +1,8 @@
-"""The internet: the Image Factory and the chart repository, under their real names and those of mirrors."""
+"""The internet: the Image Factory, k3s and the chart repository, under their real names and those of mirrors."""
 
 import hashlib
 import io
+import itertools
 import re
 import tarfile
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 import yaml
 from aiohttp import web
 
-from . import HERE, ROOT, SERVICES, expose, images
+from . import HERE, ROOT, SERVICES, expose, images, k3s
 
 _REAL_DATA = ROOT.parent / "shared/data/addons/cilium"
 _CILIUM = ("1.17.0", "1.17.18", "1.18.12", "1.19.6")
@@ -18,6 +19,7 @@ _CILIUM = ("1.17.0", "1.17.18", "1.18.12", "1.19.6")
 class Internet:
     def __init__(self, site):
         self.site, self.schematics = site, {images.STOCK: {}}
+        self.patches = itertools.count(3)
         for node in site.nodes:
             if known := node.get("talos", "schematic"):
                 self.schematics[known] = {"systemExtensions": {"officialExtensions": ["siderolabs/qemu-guest-agent"]}}
@@ -51,7 +53,20 @@ class Internet:
         return web.json_response(self._system(request))
 
     async def own_image(self, request):
-        return web.Response(body=images.pack(images.system(self.site.stack.get("talos", "version"), "nocloud")))
+        return web.Response(body=images.pack(images.own(self.site.nodes[0])))
+
+    async def channel(self, request):
+        """It has moved on whenever it is asked again."""
+        if not (found := re.fullmatch(r"stable|latest|v1\.(3[0-6])", request.match_info["name"])):
+            raise web.HTTPNotFound
+        raise web.HTTPFound(f"https://github.com/k3s-io/k3s/releases/tag/v1.{found[1] or 34}.{next(self.patches)}+k3s1")
+
+    async def release(self, request):
+        """Under a folder called `corrupt`, the binary is not the one that the checksums list."""
+        binary = k3s.binary(request.match_info["version"])
+        if request.match_info["file"] != "k3s":
+            return web.Response(text=f"{'0' * 64}  k3s-airgap-images.tar\n{hashlib.sha256(binary).hexdigest()}  k3s\n")
+        return web.Response(body=binary + b"\n" * ("corrupt" in request.path))
 
     async def index(self, request):
         asked = str(self.site.stack.get("addons", "cilium", "version", default="")).strip().lstrip("vV")
@@ -93,15 +108,18 @@ async def serve(site, network):
     app.router.add_get("/image/{id}/{version}/{platform}-amd64.{format:qcow2|iso}", internet.image)
     app.router.add_get("/v2/{platform}-installer/{id}/manifests/{version}", internet.installer)
     app.router.add_get("/v2/installer/{id}/manifests/{version}", internet.installer)
-    app.router.add_get("/{folder:(?!image/).*}.qcow2", internet.own_image)
+    app.router.add_get("/{folder:(?!image/).*}.{format:qcow2|img}", internet.own_image)
+    app.router.add_get("/v1-release/channels/{name}", internet.channel)
+    app.router.add_get(r"/{folder:.*}{version:v1\.\d+\.\d+\+k3s\d}/{file:k3s|sha256sum-amd64.txt}", internet.release)
     app.router.add_get("/{folder:.*}index.yaml", internet.index)
     app.router.add_get("/{folder:.*}cilium-{version}.tgz", internet.chart)
     runner = web.AppRunner(app)
     await runner.setup()
 
-    paths = (("talos", "factory"), ("libvirt", "image"), ("addons", "cilium", "repository"))
-    mirrors = [node.get(*path) for node in site.nodes for path in paths]
-    urls = ["https://factory.talos.dev", "https://helm.cilium.io", *(m for m in mirrors if str(m).startswith("http"))]
+    paths = (("talos", "factory"), ("libvirt", "image"), ("proxmox", "image"), ("k3s", "downloadUrl"))
+    mirrors = [node.get(*path) for node in site.nodes for path in (*paths, ("addons", "cilium", "repository"))]
+    real = ("factory.talos.dev", "helm.cilium.io", "github.com", "update.k3s.io")
+    urls = [*(f"https://{host}" for host in real), *(m for m in mirrors if str(m).startswith("http"))]
     parts = {urlsplit(url.strip()) for url in urls}
     tls = network.tls(SERVICES, *(url.hostname for url in parts))
     places = {(network.name(u.hostname), u.port or (443 if u.scheme == "https" else 80), u.scheme) for u in parts}

@@ -9,16 +9,15 @@ import time
 import uuid
 from copy import deepcopy
 from fnmatch import fnmatch
-from ipaddress import ip_interface
 from pathlib import Path
 from urllib.request import urlopen
 
 import yaml
 
-from .. import HERE, RUN, ask, images, keep_secret, note, sh
+from .. import RUN, ask, images, keep_secret, note
 from ..kube import Discovery
-from .control_plane import ControlPlane
-from .kubelet import Kubelet
+from ..link import connect
+from .kubernetes import TalosControlPlane, TalosKubelet
 
 _LIVE = "network time install kubelet kernel sysctls sysfs registries certSANs logging pods"
 _LIVE += " nodeLabels nodeTaints nodeAnnotations"
@@ -100,21 +99,18 @@ class Node:
         self.data.mkdir(exist_ok=True)
         if self.config.role == "controlplane":
             self.discovery.announce(self.name, self.address, self.config.main)
-            self.control_plane = ControlPlane(self)
+            self.control_plane = TalosControlPlane(self)
             threading.Thread(target=self.control_plane.run, daemon=True).start()
         # A worker has no CA keys, so its API stays down until a control plane signs its certificate.
         while not self.discovery.control_planes():
             time.sleep(0.2)
         ask("report", self.name, {"cluster": self.discovery.cluster, "role": self.config.role})
-        self.kubelet = Kubelet(self)
+        self.kubelet = TalosKubelet(self)
         threading.Thread(target=self.kubelet.run, daemon=True).start()
 
     def _connect(self):
-        for link in ("lo", "eth0"):
-            sh("ip", "link", "set", link, "up")
-        sh("ip", "address", "flush", "dev", "eth0")
-        given = self.hardware.get("cloudInit") if self.system["platform"] == "nocloud" else None
-        addresses, gateways = ([given["address"]], [given["gateway"]]) if given else ([], [])
+        given = (self.system["platform"] == "nocloud" and self.hardware.get("cloudInit")) or {}
+        addresses, gateways = given.get("addresses", []), given.get("gateways", [])
         for card in self.config.machine["network"].get("interfaces", ()) if self.config else ():
             selector = card.get("deviceSelector", {})
             if selector.get("physical") and self.hardware.get("spareCard"):
@@ -122,16 +118,7 @@ class Node:
             if selector.get("physical") or selector.get("hardwareAddr") == self.hardware["mac"]:
                 addresses, self.vip = card.get("addresses", []), card.get("vip", {}).get("ip")
                 gateways = [route["gateway"] for route in card.get("routes", ()) if route["network"].endswith("/0")]
-        if not any("." in address for address in addresses):
-            lease, router = sh(
-                "busybox", "udhcpc", "-fq", "-T1", "-A1", "-i", "eth0", "-s", HERE / "bin/lease"
-            ).split()[:2]
-            addresses, gateways = [lease, *addresses], [router, *gateways]
-        self.addresses = list(map(ip_interface, addresses))
-        for address in self.addresses:
-            sh("ip", "address", "add", address, "dev", "eth0", *["nodad"] * (address.version == 6))
-        for gateway in filter(None, gateways):
-            sh("ip", "-6" if ":" in gateway else "-4", "route", "replace", "default", "via", gateway, "dev", "eth0")
+        self.addresses = connect(addresses, gateways)
 
     def _find(self, path):
         return next((disk for disk in self.disks if path in (disk["dev_path"], *disk["symlinks"])), None)

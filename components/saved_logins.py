@@ -1,0 +1,36 @@
+"""`kubeconfigPath` and `talosconfigPath`."""
+
+import os
+from typing import Literal
+
+import pulumi
+
+from .commands import step
+from .platforms import short_hash
+from .steps.credential_files import save
+from .steps.requests import SavedLogin
+from .steps.waiting import Stop
+
+
+def save_login(
+    prefix: str,
+    kind: Literal["kubeconfig", "talosconfig"],
+    cluster: str,
+    path: str,
+    mode: str,
+    text: pulumi.Output[str],
+    opts: pulumi.ResourceOptions,
+) -> None:
+    """Every `up` writes the file, so that any checkout has it. The resource is only there to take it away again."""
+    file = os.path.normpath(f"{path}{cluster}.{kind}" if path.endswith("/") else path)
+    request = SavedLogin(kind=kind, name=cluster, path=file)
+    step(f"{prefix}-{kind}-{short_hash(file)}", None, request, opts, delete="unsave")
+
+    def write(known: str) -> None:
+        try:
+            save(request, known, int(mode, 8))
+        except Stop as stop:
+            raise pulumi.RunError(str(stop)) from None
+
+    if not pulumi.runtime.is_dry_run():
+        text.apply(write)

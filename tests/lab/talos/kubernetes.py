@@ -1,0 +1,90 @@
+"""How Talos runs the control plane and the kubelet."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+
+from .. import note
+from ..control_plane import ControlPlane
+from ..kubelet import CONTROL_PLANE, Kubelet
+
+
+class TalosControlPlane(ControlPlane):
+    def __init__(self, node):
+        self.node, self.cluster, self.deciding = node, node.config.cluster, threading.Lock()
+        super().__init__(
+            node.name, node.config.hostname, node.address, self.cluster["etcd"]["ca"], node.data, node.data
+        )
+
+    def bootstrap(self):
+        """The only guard is local, as in Talos: an empty node founds a cluster even if there is one."""
+        with self.deciding:
+            if self.started or (self.data / "member").exists():
+                return False
+            self.found(self.node.discovery.cluster)
+            return True
+
+    def leave(self):
+        self.etcd("member", "remove", next(f"{m['ID']:x}" for m in self.members() if self.peer_url in m["peerURLs"]))
+        note(self.machine, "left etcd")
+
+    def run(self):
+        if (self.data / "member").exists():
+            self.resume()
+        while not self.started:
+            time.sleep(0.5)
+            for peer in {peer["address"] for peer in self.node.discovery.control_planes()} - {self.address}:
+                with suppress(OSError):
+                    self.members(at=peer)
+                    with self.deciding:
+                        if not self.started:
+                            self.join(peer)
+        server, file = self.cluster["apiServer"], self.folder / "admission.json"
+        admission = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration"}
+        file.write_text(json.dumps(admission | {"plugins": server.get("admissionControl", [])}))
+        names = [urlsplit(self.cluster["controlPlane"]["endpoint"]).hostname, *server.get("certSANs", ())]
+        addresses = [address.ip for address in self.node.addresses]
+        self.start_kubernetes(self.cluster, addresses, names, flags=[f"--admission-control-config-file={file}"])
+        if self.node.vip:
+            self.hold_vip(self.node.vip)
+
+
+class TalosKubelet(Kubelet):
+    cilium_api = "localhost:7445"
+    loads_modules = False
+
+    def __init__(self, node):
+        self.node, self.labelled, self.boot_id = node, None, node.boot_id
+        self.addresses = [str(address.ip) for address in node.addresses]
+        self.system = f"Talos ({node.system['version']})"
+        self.taints = node.config.machine["kubelet"].get("extraConfig", {}).get("registerWithTaints", [])
+        own = ["https://127.0.0.1:6443"] if node.control_plane else []
+        super().__init__(node.name, node.config.hostname, node.discovery, own)
+
+    @property
+    def version(self):
+        return self.node.config.machine["kubelet"]["image"].rpartition(":")[2]
+
+    def label(self):
+        """All in one update, so on a worker one forbidden label blocks the rest."""
+        config = self.node.config
+        if self.labelled is config:
+            return
+        patch = {"metadata": {"labels": dict(config.machine.get("nodeLabels", {}))}}
+        if self.node.control_plane:
+            seen = self.admin("GET", self.path)
+            taints = [taint for taint in seen["spec"].get("taints", ()) if taint["key"] != CONTROL_PLANE]
+            if not config.cluster.get("allowSchedulingOnControlPlanes"):
+                taints.append({"key": CONTROL_PLANE, "effect": "NoSchedule"})
+            patch["metadata"]["labels"][CONTROL_PLANE] = ""
+            patch["metadata"]["resourceVersion"] = seen["metadata"]["resourceVersion"]
+            self.admin("PATCH", self.path, patch | {"spec": {"taints": taints}})
+        else:
+            try:
+                self.api("PATCH", self.path, patch)
+            except HTTPError as error:
+                note(self.machine, "labels refused", status=error.code)
+        self.labelled = config
