@@ -37,7 +37,9 @@ def go_build(module: Path, package: str, name: str, takes: str, link: str = "") 
 
     def build(folder: Path) -> None:
         go = conda("go-nocgo=1.26") / "go"
-        env = {key: value for key, value in os.environ.items() if key != "GOROOT"} | {"CGO_ENABLED": "0"}
+        env = {key: value for key, value in os.environ.items() if key != "GOROOT"}
+        # A module may need a later patch release of Go than conda-forge has.
+        env |= {"CGO_ENABLED": "0", "GOTOOLCHAIN": "auto"}
         # Go downloads no more modules at once than it has threads, and there are hundreds.
         fetched = subprocess.run(
             [go, "list", "-deps", package], cwd=module, env=env | {"GOMAXPROCS": "24"}, capture_output=True, text=True

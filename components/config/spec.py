@@ -193,7 +193,7 @@ class ClusterSpec(Block):
     matchbox: Matchbox | None = planned("booting machines over PXE")
     """Settings for pools on PXE-booted metal."""
     ssh: Ssh = Ssh()
-    """How to log in to k3s nodes."""
+    """How to log in to the nodes, for k3s."""
     addons: Addons = Addons()
     """What to install into the cluster."""
     manifests: v.Many[Any] = planned("applying manifests", default=())

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from .requests import SavedLogin
-from .waiting import Stop
+from .waiting import Stop, say
 
 _LISTS = ("clusters", "users", "contexts")
 
@@ -21,8 +21,12 @@ def save(request: SavedLogin, text: str, mode: int) -> None:
 
 
 def unsave(request: SavedLogin) -> None:
-    """The delete of a saved file."""
-    theirs, file = _others(request), _file(request)
+    """The delete of a saved file. One that is not ours to change must not block a destroy."""
+    try:
+        theirs, file = _others(request), _file(request)
+    except Stop as stop:
+        say(f"warning: {stop}")
+        return
     if any(map(theirs.get, _LISTS)):
         _write(request, theirs, file.stat().st_mode & 0o777)
     else:

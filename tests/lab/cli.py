@@ -4,9 +4,12 @@ import argparse
 import gzip
 import json
 import os
+import re
 import sys
 
-from . import RUN, ask, events, verify
+from . import RUN, ask, events, sh, verify
+
+_ETCD_LOGIN = {"cacert": "-ca.crt", "cert": ".crt", "key": ".key"}
 
 
 def breaches():
@@ -18,6 +21,12 @@ def breaches():
     return [*verify.one_at_a_time(events()), *verify.founded_once(events()), *verify.secrets_kept(secrets, places)]
 
 
+def members(address):
+    login = [f"--{flag}={RUN}/pki/etcd-{address}{end}" for flag, end in _ETCD_LOGIN.items()]
+    listing = sh("etcdctl", f"--endpoints=https://{address}:2379", *login, "member", "list", "--write-out=json")
+    return [re.sub(r"-[0-9a-f]{8}$", "", member.get("name", "unstarted")) for member in json.loads(listing)["members"]]
+
+
 def main():
     parser = argparse.ArgumentParser(prog="lab")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -26,6 +35,7 @@ def main():
     commands.add_parser("inventory", help="every VM, volume and network on the hypervisors")
     commands.add_parser("verify", help="fail if the product broke P4, P5 or P8")
     commands.add_parser("libvirt").add_argument("phase")  # libvirtd's hook.
+    commands.add_parser("members", help="the nodes in the etcd at an address").add_argument("address")
     inside = commands.add_parser("exec", help="run a command on a Linux host, as root")
     inside.add_argument("node")
     inside.add_argument("words", nargs=argparse.REMAINDER)
@@ -50,6 +60,8 @@ def main():
             if found := breaches():
                 sys.exit("\n".join(found))
             print("P4, P5 and P8 held.")
+        elif args.command == "members":
+            print(*members(args.address), sep="\n")
         elif args.command == "exec":
             enter = ["nsenter", "--all", "--root", "--wd", f"--target={ask('first_process', args.node)}"]
             os.execvp("nsenter", [*enter, "env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", *args.words])

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from ipaddress import ip_network
 
-from . import note, pki, sh
+from . import RUN, note, pki, sh
 from .kube import ADMIN
 
 # They end with the stand-in, as if they ran inside it.
@@ -21,8 +21,8 @@ class ControlPlane:
     def __init__(self, machine, member, address, etcd_ca, folder, data):
         self.machine, self.member, self.address, self.folder, self.data = machine, member, address, folder, data
         self.started, self.peer_url = False, f"https://{address}:2380"
-        self.etcd_ca = pki.save(etcd_ca, folder / "etcd-ca")[0]
-        self.etcd_crt, self.etcd_key = pki.save(pki.issue(etcd_ca, "CN=etcd", [address]), folder / "etcd")
+        self.etcd_ca = pki.save(etcd_ca, RUN / f"pki/etcd-{address}-ca")[0]
+        self.etcd_crt, self.etcd_key = pki.save(pki.issue(etcd_ca, "CN=etcd", [address]), RUN / f"pki/etcd-{address}")
 
     def _etcdctl(self, address=None):
         login = (f"--cacert={self.etcd_ca}", f"--cert={self.etcd_crt}", f"--key={self.etcd_key}")

@@ -294,6 +294,7 @@ class Pve(FakePve):
     async def _apply_config(self, vm, user, values):
         values = {key: with_mac(value) if re.fullmatch(r"net\d+", key) else value for key, value in values.items()}
         for key in filter(DRIVE_KEY.match, list(values)):
+            values[key] = values[key].removeprefix("file=").rstrip(",")  # Proxmox stores the short form.
             if NEW_DISK.match(volume := split_drive(values[key])[0]) or volume.endswith(":cloudinit"):
                 values[key] = self._qm_new_drive(vm.vmid, key, values[key], None)[0]
         await super()._apply_config(vm, user, values)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+pytest.register_assert_rewrite("scenarios.checks")
 ROOT = Path(__file__).resolve().parents[2]
 
 # Runs inside the lab: a shell command and its input per line, answered by its status and output.
@@ -76,8 +77,13 @@ class Lab:
             assert not node["spec"].get("unschedulable"), name
         return set(nodes)
 
+    def on(self, node, script):
+        """Runs it as root on a Linux host."""
+        return self.run(f"lab exec {node} sh -ec {shlex.quote(script)}")
+
     def etcd_members(self, address):
-        return {line.split()[2] for line in self.talosctl(f"-e {address} -n {address} etcd members").splitlines()[1:]}
+        """As the real etcd there lists them."""
+        return set(self.run(f"lab members {address}").split())
 
     def events(self, kind=None):
         return [event for event in self.lines("lab events") if kind in (None, event["event"])]

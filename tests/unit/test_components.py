@@ -6,7 +6,7 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 import pytest
 
-from boatyard import CiliumAddon, TalosCluster
+from boatyard import CiliumAddon, K3sCluster, TalosCluster
 from boatyard.config.addons import Addon
 
 STDOUT = {
@@ -47,6 +47,11 @@ def test_two_clusters_live_in_one_program(spec):
     assert len(set(names)) == len(names)
     assert {name.partition("-")[0] for _, name in names} == {"east", "west"}
     assert (list(clusters[0].pools["w"].members), list(clusters[0].addons)) == (["w-1", "w-2"], ["cilium"])
+
+
+def test_a_cluster_takes_only_its_own_distribution(spec):
+    with pytest.raises(pulumi.RunError, match="A K3sCluster needs a spec with a `k3s` block"):
+        run(lambda: K3sCluster("a", spec({})))
 
 
 def test_a_spec_from_python_is_checked_too(spec):

@@ -9,6 +9,8 @@ from boatyard.steps import tools
 
 METAL = {"pools.m": {"platform": "existing", "nodes": {"nuc": {"address": "192.0.2.50", "installDisk": "/dev/sda"}}}}
 LIBVIRT = {"proxmox": ..., "pools.cp.proxmox": ..., "pools.w.proxmox": ..., "libvirt": {}}
+K3S = {"talos": ..., "k3s": {"version": "v1.34.3+k3s1"}, "proxmox": {"hosts": ["pve1"], "template": "debian"}}
+DUAL = {"network.podCidr": ["10.244.0.0/16", "fd00:1::/56"], "network.serviceCidr": ["10.96.0.0/12", "fd00:2::/112"]}
 MAC = "52:54:00:aa:bb:cc"
 
 ERRORS = [
@@ -132,6 +134,45 @@ ERRORS = [
         "talos.patches[0]",
         "LinkConfig needs Talos 1.12",
     ),
+    ({"kubeconfigPath": "a", "kubeconfigMode": "0200"}, "kubeconfigMode", 'Write it like "0600"'),
+    ({"kubeconfigPath": "a", "talosconfigPath": "a"}, "talosconfigPath", "a file of its own"),
+    ({"proxmox.template": "a", "proxmox.iso": "factory"}, "proxmox.iso", "Keep one of them"),
+    *(
+        (K3S | edits, path, words)
+        for edits, path, words in [
+            ({"k3s.version": ...}, "k3s.version", "is required"),
+            ({"k3s.version": "v1.34.3"}, "k3s.version", "like v1.34.3+k3s1"),
+            ({"k3s.version": 1.30}, "k3s.version", "YAML reads 1.30 as the number 1.3"),
+            ({"k3s.token": "K10abc::server:x"}, "k3s.token", "Use random hex"),
+            ({"k3s.token": "abcdef.0123456789abcdef"}, "k3s.token", "Use random hex"),
+            ({"k3s.config.token": "x"}, "k3s.config.token", "Use k3s.token"),
+            ({"k3s.serverConfig.clusterInit": True}, "k3s.serverConfig.clusterInit", "is Boatyard's to set"),
+            ({"pools.w.k3s.config.node-label+": ["a=b"]}, "pools.w.k3s.config.node-label+", "Use `labels`"),
+            ({"k3s.serverConfig.flannel-backend": "vxlan"}, "k3s.serverConfig.flannel-backend", "Use network.cni"),
+            ({"k3s.config.kubelet-arg": [{"max-pods": 1}]}, "k3s.config.kubelet-arg", "`- name=value`"),
+            ({"k3s.serverConfig.write-kubeconfig-mode": 420}, "k3s.serverConfig.write-kubeconfig-mode", "in quotes"),
+            (
+                {"pools.cp.nodes.cp-2.k3s.serverConfig.disable": ["servicelb"]},
+                "pools.cp.nodes.cp-2.k3s.serverConfig.disable",
+                "differs between servers",
+            ),
+            ({"pools.w.k3s.version": "v1.34.4+k3s1"}, "pools.w.k3s.version", "three minor versions older"),
+            ({"pools.cp.k3s.version": "v1.33.4+k3s1"}, "pools.cp.k3s.version", "Only workers may differ"),
+            ({"proxmox.template": ...}, "proxmox.image", "or proxmox.template"),
+            (LIBVIRT | {"network.gateway": ...}, "libvirt.image", "Set a cloud image"),
+            ({"pools.w.proxmox.iso": "factory"}, "pools.w.proxmox.iso", "installs Talos only"),
+            (
+                {"pools.w.proxmox.image": "https://example.com/a.qcow2", "pools.w.firstAddress": ...},
+                "pools.w.proxmox.image",
+                "only the QEMU guest agent reports the address",
+            ),
+            (DUAL | {"pools.w.firstAddress": ...}, "pools.cp.firstAddress", "an IPv4 and an IPv6 address"),
+            ({"pools.w.memory": "256MiB"}, "pools.w.memory", "512MiB or more"),
+            ({"ssh.user": "a b"}, "ssh.user", "not a valid user name"),
+            ({"ssh.privateKey": "~/.ssh/id_ed25519"}, "ssh.privateKey", "Give the file's text"),
+            ({"ssh.authorizedKeys": ["~/.ssh/id.pub"]}, "ssh.authorizedKeys[0]", "the line in its .pub file"),
+        ]
+    ),
 ]
 
 WARNINGS = [
@@ -142,18 +183,21 @@ WARNINGS = [
     ({"pools.w.libvirt": {"bridge": "br0"}, "pools.w.platform": "proxmox"}, "pools.w.libvirt", "no effect"),
     ({"talos.schematic": "0" * 64, "talos.extensions": ["zfs"]}, "talos.extensions", "no effect beside"),
     (METAL | {"pools.m.memory": "1MiB"}, "pools.m.memory", "no effect on an existing machine"),
+    ({"ssh.user": "core"}, "ssh", "no effect on Talos"),
+    ({"kubeconfigMode": "0600"}, "kubeconfigMode", "without kubeconfigPath"),
+    (K3S | {"k3s.config.kubelet-args": ["a=b"]}, "k3s.config.kubelet-args", "Did you mean 'kubelet-arg'?"),
+    (K3S | {"k3s.config.disable": ["traefik"]}, "k3s.config.disable", "Move it to serverConfig"),
+    (K3S | {"pools.w.k3s.serverConfig.debug": True}, "pools.w.k3s.serverConfig", "no effect on a worker"),
+    (K3S | {"pools.w.talos.extensions": ["zfs"]}, "pools.w.talos", "no effect on k3s"),
+    (K3S | {"talosconfigPath": "./"}, "talosconfigPath", "no effect on k3s"),
+    (K3S | METAL, "pools.m.nodes.nuc.installDisk", "no effect on an existing k3s host"),
     *(
         ({path: value}, path, "has no effect yet")
         for path, value in {
             "protect": True,
-            "kubeconfigPath": "./",
-            "kubeconfigMode": "0600",
-            "talosconfigPath": "./",
             "restoreFrom": "backup.age",
             "manifests": ["a.yaml"],
-            "ssh": {"user": "core"},
             "network.ingressDomain": "example.com",
-            "proxmox.template": 9000,
             "pools.w.generation": 1,
             "addons.argocd": {"version": "7.8.0"},
             "addons.cilium.gatewayApi": "v1.3.0",
@@ -162,8 +206,9 @@ WARNINGS = [
 ]
 
 
-def test_the_base_is_clean(check):
-    assert (check({})["errors"], check({})["warnings"]) == ([], [])
+@pytest.mark.parametrize("edits", [{}, K3S, K3S | {"pools.w.k3s.version": "v1.31.9+k3s1"}])
+def test_the_base_is_clean(check, edits):
+    assert (check(edits)["errors"], check(edits)["warnings"]) == ([], [])
 
 
 @pytest.mark.parametrize(("edits", "path", "words"), ERRORS)
