@@ -148,7 +148,10 @@ class Cluster(pulumi.ComponentResource, ABC):
             lambda known: kubeconfig(plan.spec.name, known[0], known[1]["kubernetes"])
         )
         if path := plan.spec.kubeconfig_path:
-            save_login(name, "kubeconfig", plan.spec.name, path, plan.spec.kubeconfig_mode, self.kubeconfig, self._own)
+            ca = self._logins["kubernetes"]["ca"]
+            save_login(
+                name, "kubeconfig", plan.spec.name, path, plan.spec.kubeconfig_mode, ca, self.kubeconfig, self._own
+            )
         self.provider = kubernetes.Provider(
             f"{name}-kubernetes",
             kubeconfig=self.kubeconfig,

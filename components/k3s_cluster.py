@@ -65,7 +65,7 @@ class K3sCluster(Cluster):
         return self._releases[version]
 
     def _cilium_values(self) -> dict[str, Any]:
-        return cilium.ON_K3S
+        return cilium.on_k3s(self._plan)
 
     def _outputs(self, control_planes: list[Output[str]]) -> dict[str, Any]:
         self.ssh_private_key = self._logins.apply(lambda known: known["distribution"]["key"])

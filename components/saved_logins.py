@@ -1,7 +1,7 @@
 """`kubeconfigPath` and `talosconfigPath`."""
 
 import os
-from typing import Literal
+from typing import Any, Literal
 
 import pulumi
 
@@ -18,19 +18,20 @@ def save_login(
     cluster: str,
     path: str,
     mode: str,
+    ca: pulumi.Output[str],
     text: pulumi.Output[str],
     opts: pulumi.ResourceOptions,
 ) -> None:
     """Every `up` writes the file, so that any checkout has it. The resource is only there to take it away again."""
     file = os.path.normpath(f"{path}{cluster}.{kind}" if path.endswith("/") else path)
-    request = SavedLogin(kind=kind, name=cluster, path=file)
+    request = ca.apply(lambda known: SavedLogin(kind=kind, name=cluster, ca=known, path=file))
     step(f"{prefix}-{kind}-{short_hash(file)}", None, request, opts, delete="unsave")
 
-    def write(known: str) -> None:
+    def write(known: list[Any]) -> None:
         try:
-            save(request, known, int(mode, 8))
+            save(known[0], known[1], int(mode, 8))
         except Stop as stop:
             raise pulumi.RunError(str(stop)) from None
 
     if not pulumi.runtime.is_dry_run():
-        text.apply(write)
+        pulumi.Output.all(request, text).apply(write)

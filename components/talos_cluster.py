@@ -74,6 +74,7 @@ class TalosCluster(Cluster):
             lambda known: talosconfig(self._plan.spec.name, known[1:], known[0]["distribution"])
         )
         if path := self._plan.spec.talosconfig_path:
-            save_login(self._prefix, "talosconfig", self._plan.spec.name, path, "0600", self.talosconfig, self._own)
+            ca = self._logins["distribution"]["ca"]
+            save_login(self._prefix, "talosconfig", self._plan.spec.name, path, "0600", ca, self.talosconfig, self._own)
         version = talos_setup.settings(self._plan).kubernetes_version
         return {"talosconfig": self.talosconfig, "kubernetesVersion": str(version)}

@@ -15,7 +15,7 @@ config:
     vip: 203.0.113.10
     cni: flannel
   boatyard:ssh:
-    user: admin
+    user: ops
   boatyard:proxmox:
     endpoint: https://pve.example.com:8006
     hosts: [pve1, pve2]

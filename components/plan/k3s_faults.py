@@ -12,6 +12,7 @@ from .machine_faults import memory_faults
 from .model import Node, Plan
 
 _SOURCES = ("proxmox.template", "proxmox.image", "libvirt.image")
+_PACKAGED = ("coredns", "servicelb", "traefik", "local-storage", "metrics-server", "runtimes")
 _IMAGE = "https://cloud.debian.org/images/cloud/trixie/latest/debian-13-generic-amd64.qcow2"
 
 
@@ -40,6 +41,8 @@ def _setting(plan: Plan, block: str, key: str, value: Any) -> Iterator[Fault]:
     owned = k3s_keys.OWNED
     if cni != "flannel" or value == "none":
         owned = owned | dict.fromkeys(("flannel-backend", "disable-network-policy"), "Use network.cni")
+    if plan.spec.network.vip:
+        owned = owned | {"bind-address": "Remove it: the API must also listen on the VIP"}
     if plan.spec.network.mirrors:
         owned = owned | {"private-registry": "Remove it, or network.mirrors"}
     if meant in owned:
@@ -52,12 +55,16 @@ def _setting(plan: Plan, block: str, key: str, value: Any) -> Iterator[Fault]:
         yield Fault(path, "is for servers, and agents drop it. Move it to serverConfig.", warning=True)
     if any(isinstance(item, dict | list | None) for item in (value if isinstance(value, list) else [value])):
         yield Fault(path, "is empty or nested, and k3s takes only a value or a list of them. Write `- name=value`.")
+    elif name == "disable" and (odd := set(re.findall(r"[\w-]+", str(value))) - set(_PACKAGED)):
+        yield Fault(path, f"k3s ignores {min(odd)} here. It can disable: {', '.join(_PACKAGED)}.", warning=True)
     elif name == "write-kubeconfig-mode" and not isinstance(value, str):
         yield Fault(path, 'is read as a number, which changes its digits. Write it like "0600", in quotes.')
 
 
 def _machine(plan: Plan, node: Node) -> Iterator[Fault]:
     yield from node.idle("on k3s", "talos", "network.ntp_servers")
+    if node.is_vm and node.user == "admin":
+        yield Fault(node.where("ssh.user"), "is a group on Ubuntu, where cloud-init then makes no such user.", True)
     if node.gpu:
         yield Fault(
             node.where("gpu"), "only labels a k3s node. Its image must bring NVIDIA's driver and toolkit.", True

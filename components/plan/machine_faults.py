@@ -98,6 +98,8 @@ def _proxmox(node: Node) -> Iterator[Fault]:
             yield Fault(node.where(key), "goes with an `endpoint` beside it. Move it to the stack's proxmox block.")
     if len(sources := [key for key in ("template", "image", "iso") if getattr(node.proxmox, key)]) > 1:
         yield Fault(node.where(f"proxmox.{sources[1]}"), f"is set beside `{sources[0]}`. Keep one of them.")
+    if re.search(r"\.(xz|gz|bz2|zst|zip)$", node.proxmox.image or ""):
+        yield Fault(node.where("proxmox.image"), "is compressed, and Proxmox cannot import that. Name a plain qcow2.")
     if not node.proxmox.template:
         yield from node.idle("without a template", "proxmox.template_disk")
     if len(node.data_disks) > 13:

@@ -25,8 +25,12 @@ ON_TALOS: dict[str, Any] = {
         "capabilities": {"ciliumAgent": _AGENT.split(), "cleanCiliumState": ["NET_ADMIN", "SYS_ADMIN", "SYS_RESOURCE"]}
     },
 }
-# Every k3s node has the API on this port. With no kube-proxy, its service address only works once Cilium does.
-ON_K3S: dict[str, Any] = {"k8sServiceHost": "127.0.0.1", "k8sServicePort": 6444}
+
+
+def on_k3s(plan: Plan) -> dict[str, Any]:
+    """Every node has the API on this port. With no kube-proxy, its service address only works once Cilium does."""
+    loopback = "127.0.0.1" if plan.spec.network.service_cidr[0].version == 4 else "::1"
+    return {"k8sServiceHost": loopback, "k8sServicePort": 6444}
 
 
 def cluster_values(plan: Plan) -> dict[str, Any]:

@@ -20,8 +20,11 @@ _DISK = """<xsl:template match="disk[@device='disk'][{position}]">
       <serial>{serial}</serial>
     </disk>
   </xsl:template>"""
-# The provider puts the cloud-init drive on IDE, which a q35 machine does not have.
-_CDROM = """<xsl:template match="disk[@device='cdrom']/target"><target dev="sda" bus="sata"/></xsl:template>"""
+# The provider puts the cloud-init drive on IDE, which a q35 machine does not have. Some cloud images lack SATA too.
+_CDROM = """<xsl:template match="disk[@device='cdrom']">
+    <disk type="file" device="cdrom"><xsl:copy-of select="driver|source"/><target dev="sda" bus="scsi"/></disk>
+    <controller type="scsi" model="virtio-scsi"/>
+  </xsl:template>"""
 _RANGE = """<xsl:template match="ip[@address='{}']/dhcp/range"><range start="{}" end="{}"/></xsl:template>"""
 
 

@@ -86,7 +86,7 @@ def _cloud_init(plan: Plan, node: Node) -> dict[str, Any]:
     dns = {"servers": list(map(str, node.network.nameservers)) or None, "domain": plan.spec.network.domain}
     return {
         "datastoreId": node.proxmox.datastore,
-        "interface": "ide0",  # q35 has only this and ide2.
+        "interface": "scsi14",  # Past the data disks. Many cloud images miss an IDE drive on q35.
         "ipConfigs": [addresses],
         "dns": dns if any(dns.values()) else None,
     }

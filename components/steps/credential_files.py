@@ -39,16 +39,20 @@ def _file(request: SavedLogin) -> Path:
 
 def _others(request: SavedLogin) -> dict[str, Any]:
     """What the file holds without this cluster."""
-    names, talos = (request.name, f"admin@{request.name}"), request.kind == "talosconfig"
+    talos = request.kind == "talosconfig"
+    names = {key: request.name if talos or key == "clusters" else f"admin@{request.name}" for key in _LISTS}
     try:
         found = yaml.safe_load(_file(request).read_bytes())
         if found is None:
             return {}
         kept: dict[str, Any]
         if talos:
-            kept = {"contexts": {name: entry for name, entry in found["contexts"].items() if name not in names}}
+            kept = {"contexts": {name: entry for name, entry in found["contexts"].items() if name != request.name}}
+            ca = found["contexts"].get(request.name, {}).get("ca")
         elif found["kind"] == "Config":
-            kept = {key: [entry for entry in found.get(key) or () if entry["name"] not in names] for key in _LISTS}
+            kept = {key: [entry for entry in found.get(key) or () if entry["name"] != names[key]] for key in _LISTS}
+            same = [entry["cluster"] for entry in found.get("clusters") or () if entry["name"] == request.name]
+            ca = same[0].get("certificate-authority-data", "") if same else None
         else:
             raise TypeError
     except FileNotFoundError:
@@ -58,8 +62,13 @@ def _others(request: SavedLogin) -> dict[str, Any]:
         raise Stop(f"{request.kind}Path: {request.path} cannot be read: {error.strerror}. {fix}") from None
     except (yaml.YAMLError, KeyError, TypeError, AttributeError):
         raise Stop(f"{request.kind}Path: {request.path} is no {request.kind}, and was left alone. Move it.") from None
+    if ca not in (None, request.ca):
+        raise Stop(
+            f"{request.kind}Path: {request.path} has another cluster called {request.name}, and was left alone. "
+            "Delete that entry or the file if it is an old one, or pick another path."
+        )
     current = "context" if talos else "current-context"
-    return dict(found) | kept | ({current: ""} if found.get(current) in names else {})
+    return dict(found) | kept | ({current: ""} if found.get(current) == names["contexts"] else {})
 
 
 def _write(request: SavedLogin, config: dict[str, Any], mode: int) -> None:

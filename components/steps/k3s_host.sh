@@ -16,9 +16,10 @@ refuse() {
 look() {
   [ -d /run/systemd/system ] || refuse "it does not run systemd, which Boatyard needs for k3s. Use a Linux that does."
   for sign in "$ETC/config.yaml" "$DATA/server/db" "$DATA/agent/kubelet.kubeconfig" /etc/systemd/system/k3s*.service \
-    /var/lib/rancher/rke2 /etc/kubernetes/kubelet.conf; do
+    /var/lib/rancher/rke2 /etc/kubernetes/kubelet.conf /var/snap/microk8s /var/lib/k0s /var/lib/kubelet/pods/*; do
     [ ! -e "$sign" ] || echo "occupied=$sign"
   done
+  ! grep -qs kubepods /proc/[0-9]*/cgroup || echo "occupied=running pods"
   echo "owner=$(cat "$NOTES/owner" 2>/dev/null)"
   echo "boot=$(cat /proc/sys/kernel/random/boot_id)"
   echo "version=$("$BIN" --version 2>/dev/null | awk 'NR == 1 {print $3}')"
@@ -64,13 +65,18 @@ mount_disk() {
   fi
   if blank "$1"; then mkfs.ext4 -q -L boatyard "$1"; fi
   mountpoint -q "$2" || mount "$1" "$2"
-  printf '\nUUID=%s %s ext4 defaults,nofail,x-boatyard 0 2\n' "$(blkid -p -s UUID -o value "$1")" "$2" >>/etc/fstab
+  uuid=$(blkid -p -s UUID -o value "$1")
+  printf '\nUUID=%s %s ext4 defaults,nofail,x-systemd.growfs,x-boatyard 0 2\n' "$uuid" "$2" >>/etc/fstab
 }
 
 # URL FILE. The URL may hold a login, so it is no argument of curl's.
 fetch() {
-  printf 'url = "%s"\n' "$1" | curl --config - -gfsSL --connect-timeout 15 --speed-time 60 -o "$2" && return
-  [ "$?" != 22 ] || refuse "${1##*/} is not there. Check k3s.version and k3s.downloadUrl."
+  status=$(printf 'url = "%s"\n' "$1" |
+    curl --config - -gfsSL --connect-timeout 15 --speed-time 60 -w '%{http_code}' -o "$2") && return
+  case $status in
+    404) refuse "${1##*/} is not there. Check k3s.version and k3s.downloadUrl." ;;
+    401 | 403) refuse "the download of ${1##*/} is forbidden. Check the login in k3s.downloadUrl." ;;
+  esac
   exit 1
 }
 
@@ -134,11 +140,26 @@ service() {
   systemctl --no-block "$1" "$UNIT"
 }
 
+restart_host() {
+  systemd-run -q --on-active=1 --timer-property=AccuracySec=1s systemctl reboot
+}
+
 # A server that is removed from etcd exits, and would join again as a new member.
 stay_down() {
   sed -i 's/^Restart=.*/Restart=no/' "/etc/systemd/system/$UNIT.service"
   systemctl -q disable "$UNIT"
   systemctl daemon-reload
+}
+
+# FOLDER. Pods' volumes are mounted in there, and their contents are not the cluster's to erase.
+empty() {
+  mounts_in "$1" | sort -r | while read -r path; do umount -l "$path" || true; done
+  [ -z "$(mounts_in "$1")" ] || refuse "$(mounts_in "$1" | head -n 1) cannot be unmounted, so $1 was not erased."
+  find "$1" -xdev -mindepth 1 -delete
+}
+
+mounts_in() {
+  awk -v folder="$1/" '{gsub(/\\040/, " ", $2)} index($2, folder) == 1 {print $2}' /proc/self/mounts
 }
 
 erase() {
@@ -154,12 +175,9 @@ erase() {
       printf '%s\n' "$rules" | grep -viE 'KUBE-|CNI-|flannel|cilium' | "$tables-restore" || true
     fi
   done
-  # Pods' volumes are mounted in there, and their contents are not the cluster's to erase.
-  awk '{print $2}' /proc/self/mounts | grep -E "^(/run/k3s/|/run/netns/cni-|/var/lib/kubelet/|$DATA/)" | sort -r |
-    while read -r path; do umount -l "$(printf %b "$path")" || true; done
-  ! grep -E " (/run/k3s|/var/lib/kubelet|$DATA)/" /proc/self/mounts >&2 || exit 1
+  for folder in /run/netns/cni-*; do umount "$folder" 2>/dev/null || true; done
   for folder in /run/k3s /run/flannel /var/lib/kubelet "$DATA" /etc/rancher/node; do
-    [ ! -d "$folder" ] || find "$folder/" -xdev -mindepth 1 -delete
+    [ ! -d "$folder" ] || empty "$(readlink -f "$folder")"
   done
   awk '/x-boatyard/ {print $2}' /etc/fstab | while read -r path; do umount -l "$path" || true; done
   sed -i /x-boatyard/d /etc/fstab

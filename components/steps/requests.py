@@ -118,6 +118,8 @@ class Contact(Request, frozen=True):
 class SavedLogin(Request, frozen=True):
     kind: Literal["kubeconfig", "talosconfig"]
     name: str
+    ca: str
+    """Tells this cluster from another of its name."""
     path: str
 
 

@@ -39,7 +39,8 @@ def test_shared_stack(start):
 def test_proxmox_example(start):
     lab = start("examples/k3s-proxmox.yaml")
     for vm_id in (500, 501):
-        lab.proxmox("/nodes/pve1/qemu", f"-dvmid={vm_id}", "-dname=twin", "-dtemplate=1")
+        lab.proxmox("/nodes/pve1/qemu", f"-dvmid={vm_id}", "-dname=twin")
+        lab.proxmox(f"/nodes/pve1/qemu/{vm_id}/template", "-XPOST")
     for template, words in {"debian": "The token sees these: twin (500", "twin": "Give the id of one"}.items():
         with lab.trial():
             with lab.edit() as config:
@@ -65,7 +66,7 @@ def test_proxmox_example(start):
     assert sizes.split() == [str(500 << 20), str(50 << 20)]
     vm_id = next(thing.split()[1] for thing in lab.inventory() if "yard-storage-1 on pve1" in thing)
     vm = lab.proxmox(f"/nodes/pve1/qemu/{vm_id}/config")
-    assert (vm["sockets"], vm["numa"], vm["ciuser"], vm["searchdomain"]) == (2, 1, "admin", "example.com")
+    assert (vm["sockets"], vm["numa"], vm["ciuser"], vm["searchdomain"]) == (2, 1, "ops", "example.com")
     assert ("tag=30" in vm["net0"], "tag=40" in vm["net1"]) == (True, True)
 
     # An agent's token does not open the servers' routes.
@@ -215,10 +216,12 @@ def test_life_of_existing_hosts(start):
 
     # A destroy erases the cluster's own data: not a data disk, nor a volume that a pod had mounted.
     volume = "/var/lib/kubelet/pods/a/volumes/my data"
+    lab.on("yew", "mkdir /srv/kubelet; ln -s /srv/kubelet /var/lib/kubelet")
     lab.on("yew", f"mkdir -p /srv/photos '{volume}'; touch /srv/photos/a /var/mnt/media/b")
     lab.on("yew", f"mount --bind /srv/photos '{volume}'")
     lab.destroy(leaves=set())
     assert lab.on("yew", "mount /dev/disk/by-id/ata-* /mnt; ls /srv/photos/a /mnt/b") == "/mnt/b\n/srv/photos/a\n"
+    assert lab.on("yew", "ls -A /srv/kubelet") == ""
     for node in ("fir", "yew"):
         assert not [line for line in files(lab, node).splitlines() if "k3s" in line or "boatyard" in line]
     assert "192.0.2.10" not in lab.on("fir", "ip address")

@@ -168,6 +168,8 @@ ERRORS = [
             ),
             (DUAL | {"pools.w.firstAddress": ...}, "pools.cp.firstAddress", "an IPv4 and an IPv6 address"),
             ({"pools.w.memory": "256MiB"}, "pools.w.memory", "512MiB or more"),
+            ({"k3s.config.bind-address": "192.0.2.11"}, "k3s.config.bind-address", "listen on the VIP"),
+            ({"pools.w.proxmox.image": "https://example.com/a.raw.xz"}, "pools.w.proxmox.image", "is compressed"),
             ({"ssh.user": "a b"}, "ssh.user", "not a valid user name"),
             ({"ssh.privateKey": "~/.ssh/id_ed25519"}, "ssh.privateKey", "Give the file's text"),
             ({"ssh.authorizedKeys": ["~/.ssh/id.pub"]}, "ssh.authorizedKeys[0]", "the line in its .pub file"),
@@ -189,6 +191,8 @@ WARNINGS = [
     (K3S | {"k3s.config.disable": ["traefik"]}, "k3s.config.disable", "Move it to serverConfig"),
     (K3S | {"pools.w.k3s.serverConfig.debug": True}, "pools.w.k3s.serverConfig", "no effect on a worker"),
     (K3S | {"pools.w.talos.extensions": ["zfs"]}, "pools.w.talos", "no effect on k3s"),
+    (K3S | {"k3s.serverConfig.disable": ["treafik"]}, "k3s.serverConfig.disable", "ignores treafik"),
+    (K3S | {"ssh.user": "admin"}, "ssh.user", "a group on Ubuntu"),
     (K3S | {"talosconfigPath": "./"}, "talosconfigPath", "no effect on k3s"),
     (K3S | METAL, "pools.m.nodes.nuc.installDisk", "no effect on an existing k3s host"),
     *(
