@@ -1,7 +1,7 @@
 """The resource graph that every distribution shares.
 
-    anchor -> roster -> drain -> machine -> member -> (the next node in the lane)
-                                   `-> found -> every member -> access -> CNI -> ready
+    anchor -> roster -> drain -> machine -> seat -> member -> (the next node in the lane)
+                                              `-> found -> every member -> access -> CNI -> ready
 
 Type tokens and resource names are a stored format: changing one would delete what it names.
 """
@@ -23,8 +23,10 @@ from .config.block import merge
 from .config.spec import ClusterSpec
 from .config.values import Net
 from .node_pool import Graph, NodePool
+from .plan.changes import changes
 from .plan.model import Node
-from .plan.record import Record, record_of
+from .plan.record import Record
+from .plan.recording import record_of
 from .plan.turns import Turns, turns
 from .platforms import BootImage, Platform, Site, step_node
 from .render.cilium import cluster_values
@@ -58,6 +60,8 @@ class Cluster(pulumi.ComponentResource, ABC):
         super().__init__(f"boatyard:index:{kind}Cluster", name, None, opts)
         self._prefix, self._own = name, ResourceOptions(parent=self)
         applied = record_of(plan, last)
+        if lines := changes(last, applied):
+            pulumi.info("\n".join(map(str, lines)), self)
 
         self._anchor = once(f"{name}-anchor", "anchor", self._anchor_request(), self._own)
         self._roots = roots = self._anchor.stdout.apply(requests.Roots.model_validate_json)
@@ -67,7 +71,7 @@ class Cluster(pulumi.ComponentResource, ABC):
             name=name,
             parent=self,
             plan=plan,
-            recorded=frozenset(last.nodes),
+            last=last,
             id=Output.unsecret(roots.apply(lambda known: known.id)),
             cluster=cluster,
             turns=self._turns(cluster, last, applied),
@@ -97,8 +101,14 @@ class Cluster(pulumi.ComponentResource, ABC):
         self.register_outputs({})
 
     def _turns(self, cluster: Output[requests.Cluster], last: Record, applied: Record) -> Output[Turns]:
-        stamps = {name: node.stamp for name, node in applied.nodes.items()}
-        request = cluster.apply(lambda known: requests.Roster(cluster=known, stamps=stamps))
+        def roster(known: list[Any]) -> requests.Roster:
+            nodes = {
+                name: requests.Wanted(stamp=node.stamp, generation=node.generation, versions=versions)
+                for (name, node), versions in zip(applied.nodes.items(), known[1:], strict=True)
+            }
+            return requests.Roster(cluster=known[0], nodes=nodes, protect=self._plan.spec.protect)
+
+        request = Output.all(cluster, *map(self._versions, self._plan.nodes)).apply(roster)
         seen = step(f"{self._prefix}-roster", "roster", request, self._own).stdout.apply(json.loads)
         return seen.apply(lambda known: turns(self._plan, known["order"], {*last.nodes, *known["members"]}))
 
@@ -193,6 +203,10 @@ class Cluster(pulumi.ComponentResource, ABC):
 
     @abstractmethod
     def _setup(self, node: Node, mac: Output[str]) -> Output[requests.Setup]: ...
+
+    @abstractmethod
+    def _versions(self, node: Node) -> dict[str, pulumi.Input[str]]:
+        """What its Node should show, by the fields of `nodeInfo`."""
 
     @abstractmethod
     def _cilium_values(self) -> dict[str, Any]: ...

@@ -19,19 +19,15 @@ def step(
     opts: pulumi.ResourceOptions,
     *,
     delete: str | None = None,
-    first: str | None = None,
     remembers: bool = False,
 ) -> local.Command:
-    """Runs again whenever its request changes. `first` is a shell command to run in its place at creation.
-
-    A step that `remembers` is told what it printed last.
-    """
+    """Runs again whenever its request changes. A step that `remembers` is told what it printed last."""
     return _command(
         name,
         request,
         # A replacement would otherwise run the old delete last, and undo the new create.
         opts.merge(pulumi.ResourceOptions(delete_before_replace=True)),
-        create=first or _script(verb),
+        create=_script(verb),
         update=_script(verb),
         delete=delete and _script(delete),
         add_previous_output_in_env=remembers,

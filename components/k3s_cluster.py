@@ -42,7 +42,7 @@ class K3sCluster(Cluster):
     def _host_key(self, node: Node, address: Output[str], instance: Output[str], opts: ResourceOptions) -> Output[str]:
         request = Output.all(self._cluster, address, instance).apply(
             lambda known: requests.Contact(
-                cluster=known[0], node=step_node(node, known[1]), machine=f"{known[2]} {node.generation}"
+                cluster=known[0], node=step_node(node, known[1]), machine=known[2], generation=node.generation
             )
         )
         contact = step(f"{self._prefix}-{node.name}-contact", "contact", request, opts, remembers=True)
@@ -63,6 +63,9 @@ class K3sCluster(Cluster):
             channel = step(f"{self._prefix}-channel-{version}", "channel", requests.Channel(name=version), self._own)
             self._releases[version] = channel.stdout
         return self._releases[version]
+
+    def _versions(self, node: Node) -> dict[str, pulumi.Input[str]]:
+        return {"kubeletVersion": self._release(node.k3s.version or "")}
 
     def _cilium_values(self) -> dict[str, Any]:
         return cilium.on_k3s(self._plan)

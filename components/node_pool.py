@@ -1,4 +1,4 @@
-"""A pool's nodes, each as `drain -> machine -> member`."""
+"""A pool's nodes, each as `drain -> machine -> seat -> member`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -53,23 +53,22 @@ class NodePool(pulumi.ComponentResource):
     def _add(self, node: Node, graph: Graph) -> None:
         site, record = graph.site, graph.record.nodes[node.name]
         name = f"{site.name}-{node.name}"
-        shape = requests.Shape(fixed=graph.record.fixed | record.fixed, size=record.size)
+        shape = requests.Shape.model_validate(record.model_dump() | {"cluster": graph.record.fixed})
+        protect = site.plan.spec.protect
         # The order comes from the roster and only makes edges. In an input, it would show every node as changing.
         ahead = site.turns.apply(lambda turns: [graph.members[other] for other in turns.ahead[node.name]])
         turn = site.turns.apply(
             lambda turns: [graph.members[other] for other in turns.ahead[node.name] if node.name not in turns.new]
         )
 
-        drain = step(
-            f"{name}-drain",
-            "drain",
-            site.cluster.apply(
-                lambda cluster: requests.Drain(cluster=cluster, node=step_node(node), shape=shape, stamp=record.stamp)
-            ),
-            ResourceOptions(parent=self, depends_on=turn),
-            first="true",  # There is no machine yet.
+        request = site.cluster.apply(
+            lambda cluster: requests.Drain(
+                cluster=cluster, node=step_node(node), shape=shape, stamp=record.stamp, protect=protect
+            )
         )
-        machine = graph.platforms[node.platform].machine(node, ResourceOptions(parent=self, depends_on=[drain]))
+        drain = step(f"{name}-drain", "drain", request, ResourceOptions(parent=self, depends_on=turn), remembers=True)
+        behind = ResourceOptions(parent=self, depends_on=[drain], protect=protect)
+        machine = graph.platforms[node.platform].machine(node, behind)
 
         def join(known: dict[str, Any]) -> requests.Member:
             return requests.Member(
@@ -79,6 +78,7 @@ class NodePool(pulumi.ComponentResource):
                 labels=node.labels,
                 taints=[requests.Taint(**taint._asdict()) for taint in node.all_taints],
                 setup=known["setup"],
+                stamp=record.stamp,
                 turn=f"{known['drain']} {known['instance']}",
             )
 
@@ -87,14 +87,18 @@ class NodePool(pulumi.ComponentResource):
             cluster=site.cluster, endpoint=graph.endpoint, setup=setup, drain=drain.stdout, **vars(machine)
         )
         graph.machines[node.name] = machine
-        graph.joins[node.name] = parts.apply(join)
-        needs = graph.needs(node)
-        after = ahead.apply(lambda members: [graph.found, *needs, *members])
-        graph.members[node.name] = step(
-            f"{name}-member",
-            "member",
-            graph.joins[node.name],
-            # On destroy the anchor goes too, and no node needs to leave a cluster that ends.
-            ResourceOptions(parent=self, depends_on=after, deleted_with=graph.anchor),
+        joining = parts.apply(join)
+        # On destroy the anchor goes too, and no node needs to leave a cluster that ends.
+        seat = step(
+            f"{name}-seat",
+            None,
+            joining.apply(lambda known: requests.Seat(cluster=known.cluster, node=known.node)),
+            ResourceOptions(parent=self, deleted_with=graph.anchor, protect=protect),
             delete="leave",
         )
+        # A create that fails leaves nothing in the state. So the seat comes first: a node may join and then fail.
+        graph.joins[node.name] = seat.id.apply(lambda _: joining)
+        needs = graph.needs(node)
+        after = ahead.apply(lambda members: [seat, graph.found, *needs, *members])
+        opts = ResourceOptions(parent=self, depends_on=after, protect=protect)
+        graph.members[node.name] = step(f"{name}-member", "member", joining, opts)

@@ -11,7 +11,7 @@ from .plan.model import Plan
 
 # The SDK's class for each key, and the arguments whose change would lose a disk, an address or a mark.
 _KEYS = {
-    "vm": ("VmLegacyArgs", "clone disks initialization name networkDevices nodeName started tags template vmId"),
+    "vm": ("VmLegacyArgs", "clone disks initialization name networkDevices nodeName smbios started tags template vmId"),
     "disk_options": ("VmLegacyDiskArgs", "datastoreId fileId importFrom interface pathInDatastore serial size"),
     "nic_options": ("VmLegacyNetworkDeviceArgs", "bridge macAddress vlanId"),
 }

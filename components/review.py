@@ -42,10 +42,12 @@ def distribution_setup(plan: Plan) -> ModuleType:
     return import_module(f".{plan.distribution}_setup", __package__)
 
 
-def review_config(config: Mapping[str, str], folder: Path, secret_keys: Iterable[str] = ()) -> Review:
+def review_config(
+    config: Mapping[str, str], folder: Path, secret_keys: Iterable[str] = (), last: Record | None = None
+) -> Review:
     """`config` is a stack's config as Pulumi hands it to a program. `@file` paths start at `folder`."""
     parsed = parse(decode(config, set(secret_keys)), folder)
-    result = review(parsed.spec, Record())
+    result = review(parsed.spec, last if last and not parsed.unread else Record())
     return Review(
         result.plan, sorted({*misspelt_namespaces(config), *parsed.faults, *independent(result.faults, parsed.unread)})
     )

@@ -42,7 +42,7 @@ class TalosCluster(Cluster):
         return BootImage(factory.image_url(node, extension), self._posted(node))
 
     def _needs(self, node: Node) -> Sequence[pulumi.Resource]:
-        return self._posted(node) if factory.runs_schematic(node) else ()
+        return () if node.own_system and node.talos.installer_image else self._posted(node)
 
     def _posted(self, node: Node) -> Sequence[pulumi.Resource]:
         if node.talos.schematic:
@@ -65,6 +65,10 @@ class TalosCluster(Cluster):
     def _setup(self, node: Node, mac: Output[str]) -> Output[requests.Setup]:
         parts = Output.all(self._roots, mac)
         return parts.apply(lambda known: talos_setup.setup(self._plan, node, known[0].contract, known[1]))
+
+    def _versions(self, node: Node) -> dict[str, pulumi.Input[str]]:
+        kubernetes = talos_setup.settings(self._plan).kubernetes_version
+        return {"kubeletVersion": str(kubernetes), "osImage": str(node.talos.version)}
 
     def _cilium_values(self) -> dict[str, Any]:
         return cilium.ON_TALOS

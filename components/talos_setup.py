@@ -10,6 +10,7 @@ from .config.documents import documents
 from .config.faults import Fault
 from .config.stackfile import ENCRYPTED
 from .plan.model import Node, Plan
+from .plan.talos_faults import KUBERNETES_MINORS
 from .render import factory
 from .render.talos import patches
 from .steps import requests, talos_config, tools
@@ -36,7 +37,9 @@ def setup(plan: Plan, node: Node, contract: str, mac: str | None) -> requests.Ta
     return requests.TalosSetup(
         version=str(node.talos.version),
         kubernetes_version=str(settings(plan).kubernetes_version),
-        schematic=factory.schematic_id(node) if factory.runs_schematic(node) else None,
+        schematic=None if node.own_system or node.talos.installer_image else factory.schematic_id(node),
+        installer=factory.installer(node),
+        oldest_kubernetes=KUBERNETES_MINORS.get((node.talos.version or settings(plan).version).series, range(1))[0],
         patches=patches(plan, node, contract, mac),
         volumes=[disk.name for disk in node.data_disks if contract != "1.9"],
     )

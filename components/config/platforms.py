@@ -34,7 +34,7 @@ class Proxmox(Block):
     hosts: v.Many[v.Identifier] = ()
     """Each pool's new nodes are spread over these hosts, and then stay where they are."""
     host: v.Identifier | None = None
-    """The one host to use, in place of `hosts`."""
+    """The one host to use, in place of `hosts`. Changing it migrates the VM."""
     vm_id: VmId | None = None
     """A node's VM id. Otherwise a free one from 10000 to 99999."""
     first_vm_id: VmId | None = None

@@ -65,8 +65,8 @@ class DataDisk(Block):
     """On an existing machine: the blank disk to use."""
     datastore: v.Text | None = None
     """On a VM: the Proxmox datastore or libvirt pool, if not that of the system disk."""
-    disposable: bool | None = planned("rebuilding nodes")
-    """Whether a rebuild may erase it."""
+    disposable: bool = False
+    """Whether a rebuild may erase it, as it must on Proxmox."""
 
 
 class InstallDisk(Block):
@@ -119,8 +119,8 @@ class Settings(Block):
     """Kubernetes taints, each `key=value:Effect` or `key:Effect`."""
     gpu: v.AnyCase[Literal["nvidia", "none"]] = "none"
     """Adds a label, and on Talos the driver. The device plugin is not installed yet."""
-    generation: Annotated[v.Whole, Field(ge=0)] = planned("rebuilding nodes", default=0)
-    """Raising it rebuilds the node."""
+    generation: Annotated[v.Whole, Field(ge=0)] = 0
+    """Raising it rebuilds the node, which erases its system disk. It cannot be lowered."""
     max_unavailable: Annotated[v.Whole, Field(ge=1)] = 1
     """How many of a pool's workers may be out of service at once. Control planes go one at a time."""
     drain_timeout: v.Duration = 600
@@ -198,8 +198,8 @@ class ClusterSpec(Block):
     """What to install into the cluster."""
     manifests: v.Many[Any] = planned("applying manifests", default=())
     """Kubernetes objects to apply."""
-    protect: bool | None = planned("protecting machines")
-    """Refuse to delete or rebuild any machine."""
+    protect: bool = False
+    """Refuse to delete or rebuild any machine, even in a `destroy`."""
     kubeconfig_path: v.Text | None = None
     """A file, or a folder if it ends in `/`, to also write the kubeconfig to. Other clusters in the file stay."""
     kubeconfig_mode: v.Mode = "0600"

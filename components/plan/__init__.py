@@ -12,7 +12,8 @@ from .k3s_faults import k3s_faults
 from .machine_faults import machine_faults
 from .model import Plan
 from .nodes import resolve
-from .record import Record, record_of
+from .record import Record
+from .recording import record_of
 from .talos_faults import talos_faults
 
 _BY_DISTRIBUTION = {"talos": [talos_faults], "k3s": [k3s_faults], None: []}
@@ -22,7 +23,7 @@ def make_plan(spec: ClusterSpec, last: Record) -> tuple[Plan, list[Fault]]:
     """The plan is only fit to build if all of the faults are warnings."""
     if too_large := list(size_faults(spec)):
         return Plan(spec, ()), too_large
-    plan = Plan(spec, resolve(spec, last.hosts))
+    plan = Plan(spec, resolve(spec, last))
     checks = (cluster_faults, address_faults, machine_faults, *_BY_DISTRIBUTION[plan.distribution])
     faults = [fault for check in checks for fault in check(plan)]
     # A faulty config describes no real change, so comparing it would only add noise.

@@ -55,7 +55,8 @@ def _control_planes(plan: Plan) -> Iterator[Fault]:
     sizes = [f"pools.{name}.{key}" for name in chosen for key in ("count", "nodes.*.absent")]
     unless = ("pools.*.role", "pools.*.nodes.*.role", *sizes)
     if not count:
-        yield Fault("pools", "has no control plane. Give a pool `role: controlplane` and a node.", unless=unless)
+        fix = "Give a pool `role: controlplane` and a node. To remove the only one, use `pulumi destroy`."
+        yield Fault("pools", f"has no control plane. {fix}", unless=unless)
     elif count % 2 == 0:
         yield Fault(
             f"pools.{plan.control_planes[0].pool}",

@@ -23,6 +23,8 @@ class Disk:
     device: str | None
     """Its path inside the machine."""
     datastore: str | None
+    slot: int
+    disposable: bool
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,11 @@ class Node:
     def installs(self) -> bool:
         """Whether an installer writes its disk. Otherwise the disk is a copy of an image."""
         return self.platform == "existing" or (self.platform == "proxmox" and self.proxmox.iso is not None)
+
+    @property
+    def own_system(self) -> bool:
+        """Whether what it first runs is the user's own, not the factory's."""
+        return bool(self.talos.installer_image if self.installs else self.image)
 
     def gateway(self, version: int) -> IP | None:
         return next((gateway for gateway in self.network.gateway if gateway.version == version), None)

@@ -14,6 +14,7 @@ from ..config.platforms import Libvirt, Proxmox, Ssh
 from ..config.spec import ClusterSpec, InstallDisk, NodeSpec, PlatformName, Pool, Settings, Subnet
 from ..config.values import IP
 from .model import SYSTEM_DISK, Disk, Node
+from .record import Record
 
 B = TypeVar("B", bound=Block)
 
@@ -44,9 +45,11 @@ def platform_choices(spec: ClusterSpec, pool: Pool) -> list[PlatformName]:
     return [name for name in blocks if getattr(spec, name) or name in pool.model_fields_set]
 
 
-def resolve(spec: ClusterSpec, placed: Mapping[str, str]) -> tuple[Node, ...]:
-    """Control planes first, then by pool and name. `placed` has the Proxmox host of each node that exists."""
-    nodes = [node for name, pool in spec.pools.items() for node in _spread(list(_pool(spec, name, pool)), placed)]
+def resolve(spec: ClusterSpec, last: Record) -> tuple[Node, ...]:
+    """Control planes first, then by pool and name. Nodes that exist keep their hosts, and their disks their slots."""
+    placed = {name: node.host for name, node in last.nodes.items() if node.host}
+    pools = (list(_pool(spec, name, pool)) for name, pool in spec.pools.items())
+    nodes = [_slotted(node, last) for pool in pools for node in _spread(pool, placed)]
     if all(node.role == "controlplane" for node in nodes):
         nodes = [node if node.setters("schedulable") else replace(node, schedulable=True) for node in nodes]
     return tuple(sorted(nodes, key=lambda node: (node.role, node.pool, natural(node.name))))
@@ -82,8 +85,9 @@ def _node(
         proxmox = proxmox.model_copy(update={"vm_id": proxmox.first_vm_id + offset})
     addresses = own.address or [_plus(first, offset) for first in pool.first_address if offset is not None]
     gpu = settings.gpu == "nvidia"
-    vm_disk = _VM_DISK.get(platform or "")
-    install_disk = _vm_system_disk(platform, settings) if vm_disk else own.install_disk or pool.install_disk
+    install_disk = (
+        _vm_system_disk(platform, settings) if platform in _VM_DISK else own.install_disk or pool.install_disk
+    )
     node = Node(
         name=name,
         pool=pool_name,
@@ -97,8 +101,8 @@ def _node(
         memory=settings.memory,
         disk=settings.disk,
         data_disks=tuple(
-            Disk(key, disk.size, vm_disk.format(slot=slot, name=key) if vm_disk else disk.device, disk.datastore)
-            for slot, (key, disk) in enumerate(sorted(settings.data_disks.items()), 1)
+            Disk(key, disk.size, disk.device, disk.datastore, 0, disk.disposable)
+            for key, disk in settings.data_disks.items()
         ),
         install_disk=install_disk if spec.talos else None,
         labels=({"nvidia.com/gpu.present": "true"} if gpu else {}) | settings.labels,
@@ -160,6 +164,19 @@ def _nat(subnet: Subnet) -> Subnet:
     """libvirt's host takes the first address of its network, and routes and resolves there."""
     host = tuple(_plus(cidr[0], 1) for cidr in subnet.cidr)
     return subnet.model_copy(update={"gateway": subnet.gateway or host, "nameservers": subnet.nameservers or host})
+
+
+def _slotted(node: Node, last: Record) -> Node:
+    """A new disk goes after the others, whatever its name: a slot that moved would give its data to another mount."""
+    kept = last.kept(node.name, node.generation)
+    slots = {name: disk.slot for name, disk in kept.disks.items()} if kept else {}
+    ordered = sorted(node.data_disks, key=lambda disk: (slots.get(disk.name, 1000), disk.name))
+    path = _VM_DISK.get(node.platform or "")
+    disks = (
+        replace(disk, slot=slot, device=path.format(slot=slot, name=disk.name) if path else disk.device)
+        for slot, disk in enumerate(ordered, 1)
+    )
+    return replace(node, data_disks=tuple(disks))
 
 
 def _spread(nodes: list[Node], placed: Mapping[str, str]) -> Iterator[Node]:

@@ -8,6 +8,7 @@ from typing import Protocol
 import pulumi
 
 from ..plan.model import Node, Plan
+from ..plan.record import Record
 from ..plan.turns import Turns
 from ..render.cloud_init import Account
 from ..steps import requests
@@ -28,8 +29,7 @@ class Site:
     """Starts the name of every Pulumi resource."""
     parent: pulumi.Resource
     plan: Plan
-    recorded: frozenset[str]
-    """The nodes that the last successful run had."""
+    last: Record
     id: pulumi.Output[str]
     """Made by the anchor. It marks hypervisor objects as this cluster's."""
     cluster: pulumi.Output[requests.Cluster]
@@ -76,6 +76,16 @@ def step_node(node: Node, address: str | None = None, mac: str | None = None, ho
             host_key=host_key,
         ),
     )
+
+
+def refuse_strangers(site: Site, found: Sequence[str]) -> None:
+    """`found` are VMs with the name of one of our nodes, and without our mark."""
+    if found:
+        raise pulumi.RunError(
+            f"These VMs have the names of this stack's nodes, but it did not make them: {'; '.join(found)}. If the "
+            "stack's state was lost, bring it back with `pulumi stack import`. Otherwise delete them, or change "
+            f"`name`, which is {site.plan.spec.name}."
+        )
 
 
 def provider_name(site: Site, node: Node) -> str:

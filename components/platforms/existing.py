@@ -1,5 +1,7 @@
 """Machines that are already there, waiting to be told what to be."""
 
+import json
+
 import pulumi
 
 from ..commands import step
@@ -18,8 +20,12 @@ class Existing:
         host_key = self.site.host_key(node, address, address, opts)
         request = pulumi.Output.all(self.site.cluster, host_key).apply(
             lambda known: requests.Claim(
-                cluster=known[0], node=step_node(node, host_key=known[1]), disks=[path for path in paths if path]
+                cluster=known[0],
+                node=step_node(node, host_key=known[1]),
+                disks=[path for path in paths if path],
+                generation=node.generation,
             )
         )
-        claim = step(f"{self.site.name}-{node.name}-machine", "claim", request, opts, delete="release")
-        return Machine(address, pulumi.Output.from_input(node.mac) if node.mac else claim.stdout, claim.id, host_key)
+        claim = step(f"{self.site.name}-{node.name}-machine", "claim", request, opts, delete="release", remembers=True)
+        mac = node.mac or claim.stdout.apply(lambda seen: str(json.loads(seen)["mac"]))
+        return Machine(address, pulumi.Output.from_input(mac), claim.id, host_key)

@@ -1,6 +1,7 @@
 """Virtual machines on Proxmox VE, through its API alone."""
 
 import os
+import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ..plan.model import Node
 from ..plan.turns import Turns
 from ..render.proxmox import user_account, vm_arguments
 from ..secrecy import as_inputs
-from . import BootImage, Machine, Site, provider_name, short_hash
+from . import BootImage, Machine, Site, provider_name, refuse_strangers, short_hash
 from .leases import leased_address
 
 _MARK = "boatyard-"
@@ -46,14 +47,21 @@ class Proxmox:
             arguments["clone"] = vms.apply(lambda found: self._clone(node, found))
         if (account := site.account(node)) is not None:
             arguments["initialization"]["userAccount"] = account.apply(user_account)
+        # A new generation is a new machine, and this is what replaces the VM.
+        identity = Output.concat(site.id, f"/{node.name}/{node.generation}")
+        arguments["smbios"] = {"uuid": identity.apply(lambda name: str(uuid.uuid5(uuid.NAMESPACE_OID, name)))}
+        arguments["vmId"] = settings.vm_id or Output.all(vms, mark).apply(lambda known: self._made_id(node, *known))
         arguments = merge(arguments, settings.vm)
+        kept = site.last.kept(node.name, node.generation)
         ignored = [
             # These are for the first boot. A change would restart the VM, or for `clone` even replace it.
-            *("initialization.dns", "initialization.userAccount", "agent.timeout", "clone"),
+            *("clone", "initialization.dns", "agent.timeout"),
+            *(f"initialization.userAccount.{key}" for key in ("keys", "password") if account is not None),
+            *(["disks[0].importFrom"] if kept else []),
             # A VM that was migrated by hand stays where it is.
-            *(["nodeName"] if node.name in site.recorded and not node.setters("proxmox.host") else []),
+            *(["nodeName"] if kept and not node.setters("proxmox.host") else []),
             # The provider reads zeros back for limits that were never set.
-            *(f"disks[{index}].speed" for index in range(len(arguments["disks"])) if node.name in site.recorded),
+            *(f"disks[{index}].speed" for index in range(len(kept.disks) if kept else 0)),
         ]
         turn = self.before.apply(lambda before: [self.vms[before[node.name]]] if node.name in before else [])
         vm = self.vms[node.name] = proxmox.VmLegacy(
@@ -61,7 +69,13 @@ class Proxmox:
             tags=mark.apply(lambda ours: sorted({ours, *settings.tags})),
             **{to_snake(key): value for key, value in as_inputs(arguments).items()},
             opts=opts.merge(
-                ResourceOptions(provider=provider, depends_on=turn, ignore_changes=ignored, delete_before_replace=True)
+                ResourceOptions(
+                    provider=provider,
+                    depends_on=turn,
+                    ignore_changes=ignored,
+                    replace_on_changes=["smbios.uuid"],
+                    delete_before_replace=True,
+                )
             ),
         )
         # The VM id survives re-creation. The MAC that Proxmox draws does not.
@@ -78,6 +92,11 @@ class Proxmox:
         )
         return Machine(address, mac, mac, site.host_key(node, address, mac, opts))
 
+    def _made_id(self, node: Node, vms: Sequence[Any], mark: str) -> int | None:
+        """A killed run may have made the VM without noting it. Given its id, the provider adopts it."""
+        name = f"{self.site.plan.spec.name}-{node.name}"
+        return next((int(vm.vm_id) for vm in vms if vm.name == name and mark in (vm.tags or ())), None)
+
     def _clone(self, node: Node, vms: Sequence[Any]) -> dict[str, Any]:
         wanted, templates = node.proxmox.template, sorted((vm for vm in vms if vm.template), key=lambda vm: vm.vm_id)
         found = [vm for vm in templates if wanted == str(int(vm.vm_id))] or [
@@ -85,12 +104,13 @@ class Proxmox:
         ]
         if len(found) == 1:
             source = {"vm_id": found[0].vm_id, "node_name": found[0].node_name}
-            return source | {"datastore_id": node.proxmox.datastore, "full": True}
+            # Only on a second try does the provider adopt a clone that is there already.
+            return source | {"datastore_id": node.proxmox.datastore, "full": True, "retries": 2}
         listing = ", ".join(f"{vm.name} ({int(vm.vm_id)} on {vm.node_name})" for vm in found or templates)
         fix = f"names several templates: {listing}. Give the id of one" if found else "is not a template's name or id"
         fix += "" if found else f". The token sees these: {listing or 'none'}"
         problem = f"{node.where('proxmox.template')}: '{wanted}', for {node.name}, {fix}."
-        if node.name not in self.site.recorded:
+        if not self.site.last.kept(node.name, node.generation):
             raise pulumi.RunError(problem)
         # Its VM exists, and must not hang on a template that has since gone. Only a rebuild would use this id.
         pulumi.warn(problem)
@@ -98,14 +118,19 @@ class Proxmox:
 
     def _queues(self, turns: Turns) -> dict[str, str]:
         """For each new VM, the one made before it on its datastore: made together, they time out on its lock."""
+        # New ones wait for no other node, and rebuilt ones go in their turn, so this order makes no cycle.
+        rank = {name: index for index, name in enumerate(turns.ahead)}
+        made = [node for node in self.nodes if node.name in turns.new or self._is_rebuilt(node)]
         last: dict[str, str] = {}
         before = {}
-        for node in self.nodes:
-            if node.name in turns.new:
-                if previous := last.get(node.proxmox.datastore):
-                    before[node.name] = previous
-                last[node.proxmox.datastore] = node.name
+        for node in sorted(made, key=lambda node: -1 if node.name in turns.new else rank[node.name]):
+            if previous := last.get(node.proxmox.datastore):
+                before[node.name] = previous
+            last[node.proxmox.datastore] = node.name
         return before
+
+    def _is_rebuilt(self, node: Node) -> bool:
+        return node.name in self.site.last.nodes and not self.site.last.kept(node.name, node.generation)
 
     def _api(self, node: Node) -> _Api:
         site, settings = self.site, node.proxmox
@@ -134,6 +159,9 @@ class Proxmox:
 
     def _refuse_foreign(self, nodes: list[Node], vms: Sequence[Any], mark: str) -> str:
         """The provider takes "already exists" for success: it would adopt the VM, and destroy would delete it."""
+        names = {f"{self.site.plan.spec.name}-{node.name}" for node in nodes}
+        strangers = [vm for vm in vms if vm.name in names and not any(tag.startswith(mark) for tag in vm.tags or ())]
+        refuse_strangers(self.site, sorted(f"{vm.name} ({int(vm.vm_id)} on {vm.node_name})" for vm in strangers))
         holders = {vm.vm_id: vm for vm in vms}
         faults = [
             f"{node.where('proxmox.vm_id', 'proxmox.first_vm_id')}: {node.name} wants the VM id {node.proxmox.vm_id}, "
@@ -141,7 +169,6 @@ class Proxmox:
             for node in nodes
             if (vm := holders.get(node.proxmox.vm_id))
             if vm.name != f"{self.site.plan.spec.name}-{node.name}"
-            or not any(tag.startswith(mark) for tag in vm.tags or ())
         ]
         if faults:
             raise pulumi.RunError("\n".join(faults))

@@ -21,11 +21,6 @@ def schematic_id(node: Node) -> str:
     return node.talos.schematic or hashlib.sha256(schematic(node).encode()).hexdigest()
 
 
-def runs_schematic(node: Node) -> bool:
-    """Whether the installed system comes from the factory, not from an image of the user's own."""
-    return not (node.talos.installer_image if node.installs else node.image)
-
-
 def image_url(node: Node, extension: str) -> str:
     # nocloud reads its first address from a cloud-init drive, where metal would only ask DHCP.
     return f"{node.talos.factory}/image/{schematic_id(node)}/{node.talos.version}/nocloud-amd64.{extension}"

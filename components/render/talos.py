@@ -22,7 +22,7 @@ def patches(plan: Plan, node: Node, contract: str, mac: str | None) -> list[str]
     else:
         machine["network"]["hostname"] = hostname
         # These versions' GRUB installer does not take them from the schematic.
-        machine["install"]["extraKernelArgs"] = list(node.talos.kernel_args) if node.installs else []
+        machine["install"]["extraKernelArgs"] = list(node.talos.kernel_args)
     if minor >= 10:
         extra += map(_user_volume, node.data_disks)
     else:

@@ -10,8 +10,10 @@ from .waiting import Stop
 
 # By name, so that a step loads only what it needs.
 _MODULES = {
-    "cluster_steps": "anchor roster found access ready",
-    "node_steps": "drain claim release member leave",
+    "cluster_steps": "anchor found access ready",
+    "roster_step": "roster",
+    "drain_step": "drain",
+    "node_steps": "claim release member leave",
     "image_steps": "schematic download discard",
     "k3s_steps": "channel contact",
     "credential_files": "unsave",

@@ -9,7 +9,7 @@ from importlib import import_module
 from . import requests
 from .credentials import admin_login
 from .safety import API_PATIENCE, Live
-from .waiting import NotYet, glance, say, wait
+from .waiting import NotYet, glance, wait
 
 
 def anchor(request: requests.Anchor) -> str:
@@ -19,24 +19,6 @@ def anchor(request: requests.Anchor) -> str:
         distribution=request.distribution, id=secrets.token_hex(4), keys=keys, contract=request.contract
     )
     return roots.model_dump_json()
-
-
-def roster(request: requests.Roster) -> str:
-    """Forget our nodes that are dead and no longer wanted. Print the members, and the order of turns."""
-    live = Live(request.cluster)
-    nodes = glance(live.kube.nodes) or {}
-    for name, node in nodes.items():
-        if node.mark and node.dead and name not in request.stamps:
-            say(f"{name}: is dead and no longer wanted")
-            live.forget(name, node.control_plane)
-
-    def rank(name: str) -> int:
-        # A node that is already out must go first, or the gate would hold the others for it.
-        if not (node := nodes.get(name)):
-            return 1
-        return 0 if node.dead else 2 if node.mark and node.mark.size is None else 3
-
-    return json.dumps({"order": sorted(request.stamps, key=rank), "members": list(nodes)})
 
 
 def found(request: requests.Found) -> None:

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 from .requests import Cluster, Node
-from .waiting import NotYet
+from .waiting import NotYet, wait
 
 
 class EtcdMember(NamedTuple):
@@ -46,8 +46,12 @@ class Distribution(Protocol):
     def bootstrap(self, node: Node, setup: Any | None) -> None:
         """Found the cluster on this configured node, unless it has etcd's data already."""
 
-    def settled(self, node: Node, setup: Any) -> str:
-        """Wait until the node runs what it should, and return the id of this boot."""
+    def settled(self, node: Node, setup: Any, before_restart: Callable[[], None]) -> None:
+        """Bring the configured node to run what it should, and read that back."""
+
+    def boot_id(self, node: Node) -> str: ...
+
+    def reboot(self, node: Node) -> None: ...
 
     def etcd_healthy(self, address: str | None) -> None: ...
 
@@ -66,11 +70,34 @@ def distribution_of(cluster: Cluster) -> Distribution:
     return found
 
 
+def restarted(node: Node, distribution: Distribution, cause: Callable[[], object]) -> None:
+    """Wait out the restart that `cause` starts."""
+    boot = wait(node.name, "its boot id", 60, lambda: distribution.boot_id(node))
+
+    def start() -> None:
+        # It may have gone down before it could answer.
+        if distribution.boot_id(node) == boot:
+            cause()
+
+    def back() -> None:
+        if distribution.boot_id(node) == boot:
+            raise NotYet("it has not gone down yet")
+
+    hint = "Look at its console. Then run this again, or rebuild or remove the node."
+    wait(node.name, "its restart to begin", node.boot_timeout, start, hint)
+    wait(node.name, "it to come back", node.boot_timeout, back, hint)
+
+
 def resolved(address: str | None) -> str:
     try:
         return address if address and ":" in address else socket.gethostbyname(address or "")
     except OSError as error:
         raise NotYet(f"{address} does not resolve: {error.strerror}") from None
+
+
+def api_at(address: str | None) -> str:
+    host = resolved(address)
+    return f"https://[{host}]:6443" if ":" in host else f"https://{host}:6443"
 
 
 def knock(address: str | None, port: int) -> None:

@@ -42,6 +42,8 @@ def download(request: requests.Download) -> None:
                 raise NotYet("the download was cut short")
         partial.replace(file)
 
+    if file.exists():
+        return
     say(f"image: downloading {request.url}")
     file.parent.mkdir(exist_ok=True)
     wait("image", request.url, _PATIENCE, attempt)

@@ -12,11 +12,11 @@ from urllib.parse import quote, urlsplit
 from urllib.request import Request, urlopen
 
 from . import k3s_host, ssh
-from .distribution import EtcdMember, knock, resolved
+from .distribution import EtcdMember, api_at, knock, resolved
 from .k3s_config import Keys, node_config
 from .kube import Kube
 from .requests import Cluster, K3sSetup, Node
-from .waiting import NotYet, Refused, say, wait
+from .waiting import NotYet, Refused, glance, say, wait
 
 _KUBELET = 10250
 _REACH = "Check on its console that it has booted with that address, and that its SSH port is open to this machine."
@@ -88,7 +88,7 @@ class K3s:
 
             wait(node.name, "its download", min(node.boot_timeout, 120), download, hint)
         stale = seen["state"] != "inactive" and seen["stamp"] != k3s_host.stamp(setup, config)
-        if stale and seen["state"] == "active":
+        if stale and (seen["state"] == "active" or glance(lambda: self.is_running(node))):
             before_restart()
         say(f"{node.name}: applying its config")
         calls = k3s_host.installation(node, self._owner(node), setup, config)
@@ -106,8 +106,8 @@ class K3s:
         wait(node.name, "its first start", 60, start)
         wait(node.name, "etcd to be founded", node.boot_timeout, lambda: self._active(node, setup), _journal(node))
 
-    def settled(self, node: Node, setup: K3sSetup) -> str:
-        def attempt() -> str:
+    def settled(self, node: Node, setup: K3sSetup, before_restart: Callable[[], None]) -> None:
+        def attempt() -> None:
             seen = self._active(node, setup)
             if seen["stamp"] != k3s_host.stamp(setup, self._config(node, setup)):
                 raise NotYet("k3s has not restarted yet")
@@ -119,20 +119,25 @@ class K3s:
                 self.etcd_healthy(node.address)
                 if not any(m.name == node.name and not m.learner for m in self.etcd_members(node.address)):
                     raise NotYet("it is not a voting member of etcd")
-            return seen["boot"]
 
         wait(node.name, "k3s to start", 60, lambda: self._call(node, ("service", "start")))
-        return wait(node.name, "k3s to come up", node.boot_timeout, attempt, _journal(node))
+        wait(node.name, "k3s to come up", node.boot_timeout, attempt, _journal(node))
+
+    def boot_id(self, node: Node) -> str:
+        return self._look(node)["boot"]
+
+    def reboot(self, node: Node) -> None:
+        self._call(node, ("restart_host",))
 
     def etcd_healthy(self, address: str | None) -> None:
         """A server's API is ready only while its own etcd member is part of a quorum."""
         try:
-            Kube(self.cluster.model_copy(update={"endpoint": _url(address)}), self.kubernetes_ca).healthy()
+            Kube(self.cluster.model_copy(update={"endpoint": api_at(address)}), self.kubernetes_ca).healthy()
         except NotYet:
             raise NotYet(f"etcd on {address} is not healthy") from None
 
     def etcd_members(self, address: str | None) -> list[EtcdMember]:
-        return self._members(_url(address))
+        return self._members(api_at(address))
 
     def etcd_remove(self, address: str, member: EtcdMember) -> None:
         """k3s removes a member when its Node asks for that. One that never had a Node gets it for this."""
@@ -205,11 +210,6 @@ class K3s:
     def _call(self, node: Node, *calls: k3s_host.Call, timeout: float = 120) -> dict[str, str]:
         assert node.ssh.host_key, "only a look may go to a host that is not pinned"
         return k3s_host.call(node, self.keys, *calls, timeout=timeout)
-
-
-def _url(address: str | None) -> str:
-    host = resolved(address)
-    return f"https://[{host}]:6443" if ":" in host else f"https://{host}:6443"
 
 
 def _journal(node: Node) -> str:

@@ -37,11 +37,11 @@ def channel(request: requests.Channel) -> str:
 
 
 def contact(request: requests.Contact) -> str:
-    """Print the host key to trust. It can only change with the machine, and then only to that of a blank one."""
-    pinned = json.loads(last_output() or "{}")
-    if pinned.get("machine") != request.machine:
+    """Print the host key to trust. It only changes with a rebuild, or for a new machine that is blank."""
+    pinned, now = json.loads(last_output() or "{}"), {"machine": request.machine, "generation": request.generation}
+    if not now.items() <= pinned.items():
         seen = K3s(request.cluster).greet(request.node)
-        if seen["owner"] and pinned.get("key", seen["host-key"]) != seen["host-key"]:
+        if seen["owner"] and pinned.get("generation") == request.generation and pinned["key"] != seen["host-key"]:
             raise Stop(f"{request.node.name}: {ssh.changed_key(request.node)}")
-        pinned = {"machine": request.machine, "key": seen["host-key"]}
+        pinned = now | {"key": seen["host-key"]}
     return json.dumps(pinned)

@@ -1,6 +1,7 @@
 """The Kubernetes API as the steps see it, through kubectl."""
 
 import json
+import re
 import tempfile
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .credentials import admin_login, kubeconfig
-from .requests import Cluster, Part, Taint
+from .requests import Cluster, Node, Part, Shape, Taint
 from .tools import run
 from .waiting import NotYet
 
@@ -19,14 +20,18 @@ _NETWORKED = "boatyard/networked"
 class Mark(Part, frozen=True):
     """What Boatyard notes on a Node. It outlives failed runs, unlike the record, and is a stored format too."""
 
-    pool: str
-    fixed: dict[str, str]
-    size: dict[str, str] | None
-    """None from a drain until the node is back, as the machine may have either size meanwhile."""
+    node: Node
+    shape: Shape
     labels: list[str]
     taints: list[Taint]
+    stamp: str = ""
+    """Of the last run that it came through."""
+    out: bool = False
+    """From its drain until it is back in service."""
     cordoned: bool = False
     """By us. A node that the user had cordoned stays so."""
+    stale_boot: str = ""
+    """The boot that it was drained in for a new size. Until it is back, the machine may have either size."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,10 @@ class KubeNode:
     @property
     def boot_id(self) -> str:
         return str(self.raw["status"]["nodeInfo"]["bootID"])
+
+    @property
+    def version(self) -> str:
+        return str(self.raw["status"]["nodeInfo"]["kubeletVersion"])
 
     @property
     def cordoned(self) -> bool:
@@ -99,6 +108,25 @@ class Kube:
     def networked(self) -> bool:
         """Whether the nodes have been Ready once. Until the CNI is in, none can be."""
         return _NETWORKED in self._get("/api/v1/namespaces/kube-system")["metadata"].get("annotations", {})
+
+    def control_plane_images(self, name: str) -> dict[str, str]:
+        """Those of the node's static pods that are ready, by component."""
+        query = f"labelSelector=tier%3Dcontrol-plane&fieldSelector=spec.nodeName%3D{name}"
+        return {
+            pod["metadata"]["name"].removesuffix(f"-{name}"): pod["spec"]["containers"][0]["image"]
+            for pod in self._get(f"/api/v1/namespaces/kube-system/pods?{query}")["items"]
+            if any((c["type"], c["status"]) == ("Ready", "True") for c in pod["status"].get("conditions", ()))
+        }
+
+    def align_proxy(self, version: str) -> None:
+        """Where kube-proxy is a DaemonSet, no node's config upgrades it. It may not be newer than any API server."""
+        found = self._get("/apis/apps/v1/namespaces/kube-system/daemonsets?fieldSelector=metadata.name%3Dkube-proxy")
+        for proxy in found["items"]:
+            container = proxy["spec"]["template"]["spec"]["containers"][0]
+            image = re.sub(r":v1\.[\w.-]+$", f":{version}", container["image"])
+            versions = {node.version for node in self.nodes().values() if node.control_plane}
+            if image != container["image"] and versions == {version}:
+                self._kubectl("set", "image", "daemonset/kube-proxy", f"{container['name']}={image}", "-nkube-system")
 
     def set_networked(self) -> None:
         self._kubectl("annotate", "--overwrite", "namespace", "kube-system", f"{_NETWORKED}=true")

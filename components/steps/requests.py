@@ -51,10 +51,24 @@ class Node(Part, frozen=True):
     boot_timeout: int
     ssh: Login = Login()
 
+    def public(self) -> "Node":
+        return self.model_copy(update={"ssh": self.ssh.model_copy(update={"private_key": None, "password": None})})
+
+
+class Disk(Part, frozen=True):
+    place: str
+    size: int
+    disposable: bool
+
 
 class Shape(Part, frozen=True):
+    """All that can disturb a machine, as in the record."""
+
+    generation: int
+    cluster: dict[str, str]
     fixed: dict[str, str]
     size: dict[str, str]
+    disks: dict[str, Disk]
 
 
 class Taint(Part, frozen=True):
@@ -68,6 +82,9 @@ class TalosSetup(Part, frozen=True):
     kubernetes_version: str
     schematic: str | None
     """None if the image is the user's own."""
+    installer: str
+    oldest_kubernetes: int
+    """The lowest minor version that this Talos runs."""
     patches: list[str]
     """Ours first."""
     volumes: list[str] = []
@@ -93,6 +110,10 @@ class K3sSetup(Part, frozen=True):
     account: Account | None = None
     """Only on a machine that the stack made."""
 
+    @property
+    def kubernetes_version(self) -> str:
+        return self.version
+
 
 Setup = TalosSetup | K3sSetup
 
@@ -113,6 +134,7 @@ class Contact(Request, frozen=True):
     node: Node
     machine: str
     """Changes when the machine may be a new one."""
+    generation: int
 
 
 class SavedLogin(Request, frozen=True):
@@ -136,10 +158,18 @@ class Download(Request, frozen=True):
     turn: str = ""
 
 
+class Wanted(Part, frozen=True):
+    stamp: str
+    generation: int
+    versions: dict[str, str]
+    """By the field of a Node's `nodeInfo` that shows each."""
+
+
 class Roster(Request, frozen=True):
     cluster: Cluster
-    stamps: dict[str, str]
-    """The wanted nodes, in the plan's order."""
+    nodes: dict[str, Wanted]
+    """In the plan's order."""
+    protect: bool
 
 
 class Drain(Request, frozen=True):
@@ -147,12 +177,19 @@ class Drain(Request, frozen=True):
     node: Node
     shape: Shape
     stamp: str
+    protect: bool
+
+
+class Seat(Request, frozen=True):
+    cluster: Cluster
+    node: Node
 
 
 class Claim(Request, frozen=True):
     cluster: Cluster
     node: Node
     disks: list[str]
+    generation: int
 
 
 class Member(Request, frozen=True):
@@ -162,6 +199,7 @@ class Member(Request, frozen=True):
     labels: dict[str, str]
     taints: list[Taint]
     setup: Setup
+    stamp: str
     turn: str = ""
     """Changes whenever `drain` has run or the machine is another, so that the step runs too."""
 

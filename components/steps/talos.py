@@ -8,14 +8,20 @@ from typing import Any
 
 import yaml
 
-from .distribution import EtcdMember, knock, resolved
+from .distribution import EtcdMember, api_at, knock, resolved, restarted
+from .kube import Kube
 from .requests import Cluster, Node, TalosSetup
 from .talos_config import discreetly, generate, machine_config
 from .tools import run, secret_file
-from .waiting import NotYet, Stop, glance, say, wait
+from .waiting import NotYet, Refused, Stop, glance, say, wait
 
 _PORT = 50000
+_PODS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _REACH = "Check on its console that it runs Talos and has that address, and that port 50000 is open to this machine."
+
+
+def _minor(version: str) -> int:
+    return int(version.split(".")[1])
 
 
 class Talos:
@@ -76,7 +82,37 @@ class Talos:
 
     def configure(self, node: Node, setup: TalosSetup, ours: bool, before_restart: Callable[[], None]) -> None:
         config = machine_config(self.cluster, node.role, setup)
+        if not ours:
+            self._apply(node, setup, config, False, before_restart)
+            return
+        runs, kubernetes = wait(node.name, "its versions", node.boot_timeout, lambda: self._versions(node, setup))
+        # A new minor version may be needed for the config. Only if it has dropped the old Kubernetes must it wait.
+        if _minor(runs) < _minor(setup.version) and _minor(kubernetes) >= setup.oldest_kubernetes:
+            self._upgrade(node, setup, before_restart)
+        if kubernetes != setup.kubernetes_version:
+            before_restart()
+        self._apply(node, setup, config, True, before_restart)
 
+    def _upgrade(self, node: Node, setup: TalosSetup, before_restart: Callable[[], None]) -> None:
+        """Talos has no check of its own for being current, and would install again."""
+        if not wait(node.name, "its version", node.boot_timeout, lambda: self._mismatch(node, setup), _REACH):
+            return
+
+        def start() -> None:
+            try:
+                self._call(node.address, "upgrade", f"--image={setup.installer}", "--wait=false", timeout=900)
+            except NotYet as refusal:
+                if "installer image" in str(refusal):
+                    raise Refused(f"{refusal}. Check the Talos version and the extensions' names.") from None
+                raise
+
+        before_restart()
+        say(f"{node.name}: upgrading to {setup.installer}")
+        restarted(node, self, start)
+
+    def _apply(
+        self, node: Node, setup: TalosSetup, config: str, ours: bool, before_restart: Callable[[], None]
+    ) -> None:
         def apply(mode: str) -> bool:
             try:
                 with discreetly(self.cluster.roots.keys, *setup.patches):
@@ -96,18 +132,16 @@ class Talos:
         what = "its config to be accepted"
         if not wait(node.name, what, node.boot_timeout, lambda: apply("no-reboot" if ours else "auto")):
             before_restart()
-            boot = wait(node.name, "its boot id", 60, lambda: self._boot_id(node))
-            wait(node.name, what, 60, lambda: apply("reboot"))
-            wait(node.name, "its restart", node.boot_timeout, lambda: self._boot_id(node, unlike=boot), _REACH)
+            restarted(node, self, lambda: apply("reboot"))
 
     def bootstrap(self, node: Node, setup: TalosSetup | None) -> None:
-        """A wrong image is refused first: once founded, a cluster cannot lose its only member."""
+        """An image past upgrading is refused first: once founded, a cluster cannot lose its only member."""
 
         def attempt() -> None:
             if not self.is_ours(node):
                 raise NotYet("it is still in maintenance mode")
             if setup:
-                self._read_back(node, setup)
+                self._mismatch(node, setup)
             try:
                 self._call(node.address, "bootstrap")
             except NotYet as refusal:
@@ -117,12 +151,12 @@ class Talos:
         hint = "If its time is not in sync, set network.ntpServers to servers that it can reach."
         wait(node.name, "etcd to be founded", node.boot_timeout, attempt, hint)
 
-    def settled(self, node: Node, setup: TalosSetup) -> str:
+    def settled(self, node: Node, setup: TalosSetup, before_restart: Callable[[], None]) -> None:
+        self._upgrade(node, setup, before_restart)
 
-        def attempt() -> str:
-            if not self.is_ours(node):
-                raise NotYet("it is still in maintenance mode")
-            self._read_back(node, setup)
+        def attempt() -> None:
+            if mismatch := self._mismatch(node, setup):
+                raise Refused(f"{mismatch}. Its upgrade failed or was rolled back: look at its console.")
             if self._stage(node) != "running":
                 raise NotYet("it is still booting")
             for name in setup.volumes:
@@ -133,10 +167,14 @@ class Talos:
                 self.etcd_healthy(node.address)
                 if not any(m.name == node.name and not m.learner for m in self.etcd_members(node.address)):
                     raise NotYet("it is not a voting member of etcd")
-            return self._boot_id(node)
+                # Its own API server, which may be restarting for a new version.
+                api = self.cluster.model_copy(update={"endpoint": api_at(node.address)})
+                images = Kube(api, self.kubernetes_ca).control_plane_images(node.name)
+                if late := [name for name in _PODS if f":{setup.kubernetes_version}" not in images.get(name, "")]:
+                    raise NotYet(f"its {late[0]} is not ready at {setup.kubernetes_version}")
 
         hint = f"Look at its console, or run `talosctl dmesg -n {node.address}`."
-        return wait(node.name, "Talos to come up", node.boot_timeout, attempt, hint)
+        wait(node.name, "Talos to come up", node.boot_timeout, attempt, hint)
 
     def is_running(self, node: Node) -> bool:
         # Not `ready`, which includes the Node's, and so waits for the CNI.
@@ -160,22 +198,39 @@ class Talos:
         labels = "--system-labels-to-wipe=STATE,EPHEMERAL"
         self._call(node.address, "reset", f"--graceful={str(graceful).lower()}", "--reboot", labels, "--wait=false")
 
-    def _read_back(self, node: Node, setup: TalosSetup) -> None:
-        fix = "Boot it from an image that matches, or change the stack to match it."
-        version = re.findall(r"Tag:\s+(\S+)", self._call(node.address, "version"))[-1]
-        if version != setup.version:
-            raise Stop(f"{node.name} runs Talos {version}, but the stack says {setup.version}. {fix}")
-        if setup.schematic:
-            installed = [spec["metadata"] for spec in self._get(node.address, "extensions").values()]
-            schematic = next((about["version"] for about in installed if about["name"] == "schematic"), "none")
-            if schematic != setup.schematic:
-                raise Stop(f"{node.name} runs the schematic {schematic}, but should run {setup.schematic}. {fix}")
+    def boot_id(self, node: Node) -> str:
+        return self._call(node.address, "read", "/proc/sys/kernel/random/boot_id").strip()
 
-    def _boot_id(self, node: Node, unlike: str = "") -> str:
-        boot = self._call(node.address, "read", "/proc/sys/kernel/random/boot_id").strip()
-        if boot == unlike:
-            raise NotYet("it has not gone down yet")
-        return boot
+    def reboot(self, node: Node) -> None:
+        self._call(node.address, "reboot", "--wait=false")
+
+    def _version(self, node: Node) -> str:
+        return str(re.findall(r"Tag:\s+(\S+)", self._call(node.address, "version"))[-1])
+
+    def _versions(self, node: Node, setup: TalosSetup) -> tuple[str, str]:
+        """Of Talos and of the kubelet. With no kubelet yet, there is none to upgrade."""
+        image = self._get(node.address, "kubeletspec").get("kubelet", {}).get("image", "")
+        found = re.search(r":(v1\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?)", image)
+        return self._version(node), found[1] if found else setup.kubernetes_version
+
+    def _mismatch(self, node: Node, setup: TalosSetup) -> str | None:
+        """How the system that it runs differs from the one that it should."""
+        if not self.is_ours(node):
+            raise NotYet("it is still in maintenance mode")
+        if (version := self._version(node)) != setup.version:
+            mismatch = f"it runs Talos {version}, but the stack says {setup.version}"
+            if _minor(setup.version) - _minor(version) not in (0, 1):
+                raise Refused(
+                    f"{mismatch}, which is no upgrade by one minor version. Install it from a matching image."
+                )
+            return mismatch
+        installed = [spec["metadata"] for spec in self._get(node.address, "extensions").values()]
+        schematic = next((about["version"] for about in installed if about["name"] == "schematic"), "none")
+        return (
+            f"it runs the schematic {schematic}, not {setup.schematic}"
+            if setup.schematic not in (None, schematic)
+            else None
+        )
 
     def _check_mac(self, node: Node) -> None:
         """A blank machine takes any config and erases a disk for it, even one that merely has this node's address."""
@@ -198,13 +253,13 @@ class Talos:
             raise NotYet(f"it has no {kind} yet")
         return {str(resource["metadata"]["id"]): resource["spec"] for resource in found}
 
-    def _call(self, address: str | None, *args: str, insecure: bool = False, stdin: str = "") -> str:
+    def _call(self, address: str | None, *args: str, insecure: bool = False, stdin: str = "", timeout: int = 30) -> str:
         # A worker refuses a call for a name that it does not know as its own.
         address = resolved(address)
         # Always the node itself as the endpoint: the VIP vanishes just when etcd needs repair.
         with secret_file(self._talosconfig) as talosconfig:
             target = (f"--nodes={address}", f"--endpoints={address}", f"--talosconfig={talosconfig}")
-            return run("talosctl", *args, *target, *(["--insecure"] if insecure else []), stdin=stdin, timeout=30)
+            return run("talosctl", *args, *target, *(["--insecure"] if insecure else []), stdin=stdin, timeout=timeout)
 
     @cached_property
     def _talosconfig(self) -> str:

@@ -7,9 +7,8 @@ import os
 import re
 import sys
 
-from . import RUN, ask, events, sh, verify
-
-_ETCD_LOGIN = {"cacert": "-ca.crt", "cert": ".crt", "key": ".key"}
+from . import RUN, ask, events, verify
+from .kube import etcd_members
 
 
 def breaches():
@@ -19,12 +18,6 @@ def breaches():
         data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
         places[f"state file {file.name}"] = data.decode(errors="replace")
     return [*verify.one_at_a_time(events()), *verify.founded_once(events()), *verify.secrets_kept(secrets, places)]
-
-
-def members(address):
-    login = [f"--{flag}={RUN}/pki/etcd-{address}{end}" for flag, end in _ETCD_LOGIN.items()]
-    listing = sh("etcdctl", f"--endpoints=https://{address}:2379", *login, "member", "list", "--write-out=json")
-    return [re.sub(r"-[0-9a-f]{8}$", "", member.get("name", "unstarted")) for member in json.loads(listing)["members"]]
 
 
 def main():
@@ -42,6 +35,7 @@ def main():
     for name, what in {
         "off": "cut a machine's power",
         "on": "switch it on",
+        "doom": "keep it from coming back from its next restart, until `on`",
         "erase": "wipe its config and cluster data",
         "delete": "remove its VM",
         "console": "print its log",
@@ -61,7 +55,8 @@ def main():
                 sys.exit("\n".join(found))
             print("P4, P5 and P8 held.")
         elif args.command == "members":
-            print(*members(args.address), sep="\n")
+            for member in etcd_members(args.address):
+                print(re.sub(r"-[0-9a-f]{8}$", "", member.get("name", "unstarted")))
         elif args.command == "exec":
             enter = ["nsenter", "--all", "--root", "--wd", f"--target={ask('first_process', args.node)}"]
             os.execvp("nsenter", [*enter, "env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", *args.words])

@@ -20,7 +20,7 @@ class ControlPlane:
 
     def __init__(self, machine, member, address, etcd_ca, folder, data):
         self.machine, self.member, self.address, self.folder, self.data = machine, member, address, folder, data
-        self.started, self.peer_url = False, f"https://{address}:2380"
+        self.running, self.started, self.peer_url = {}, False, f"https://{address}:2380"
         self.etcd_ca = pki.save(etcd_ca, RUN / f"pki/etcd-{address}-ca")[0]
         self.etcd_crt, self.etcd_key = pki.save(pki.issue(etcd_ca, "CN=etcd", [address]), RUN / f"pki/etcd-{address}")
 
@@ -66,7 +66,8 @@ class ControlPlane:
         def supervise():
             with (self.folder / f"{program}.log").open("w") as log:
                 while True:
-                    subprocess.call(command, stdout=log, stderr=log)
+                    self.running[program] = subprocess.Popen(command, stdout=log, stderr=log)
+                    self.running[program].wait()
                     self.exited(program)
                     time.sleep(1)
 
@@ -99,9 +100,14 @@ class ControlPlane:
         ca, ca_key = pki.save(cluster["ca"], folder / "ca")
         crt, key = self.serving = pki.save(pki.issue(signer, "CN=kube-apiserver", names), folder / "api")
         account_key = pki.save(cluster["serviceAccount"], folder / "account")[1]
+        providers = [{"secretbox": {"keys": [{"name": "key", "secret": cluster["secretboxEncryptionSecret"]}]}}]
+        encryption = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration"}
+        resources = [{"resources": ["secrets"], "providers": providers}]
+        (folder / "encryption.json").write_text(json.dumps(encryption | {"resources": resources}))
         self._keep_running(
             "kube-apiserver",
             *flags,
+            encryption_provider_config=folder / "encryption.json",
             secure_port=port,
             etcd_servers=f"https://{self.address}:2379",
             etcd_cafile=self.etcd_ca,
@@ -121,11 +127,7 @@ class ControlPlane:
         )
         login = pki.kubeconfig("local", f"https://127.0.0.1:{port}", cluster["ca"], ADMIN, signer)
         (folder / "kubeconfig").write_text(json.dumps(login))
-        while True:
-            with suppress(OSError):
-                self.kubectl("get", "--raw=/readyz")
-                break
-            time.sleep(0.5)
+        self.await_api()
         self._keep_running(
             "kube-controller-manager",
             kubeconfig=folder / "kubeconfig",
@@ -137,9 +139,17 @@ class ControlPlane:
             allocate_node_cidrs="true",
             cluster_cidr=",".join(network["podSubnets"]),
             service_cluster_ip_range=services,
+            node_monitor_grace_period="15s",  # Not 50, so that scenarios wait less for a death.
+            node_monitor_period="2s",
             flex_volume_plugin_dir=folder / "plugins",
         )
         self._keep_running("kube-scheduler", kubeconfig=folder / "kubeconfig", secure_port=0)
+
+    def await_api(self):
+        while True:
+            with suppress(OSError):
+                return self.kubectl("get", "--raw=/readyz")
+            time.sleep(0.5)
 
     def kubectl(self, *args):
         return sh("kubectl", *args, f"--kubeconfig={self.folder}/kubeconfig", f"--cache-dir={self.folder}/cache")

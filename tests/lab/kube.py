@@ -7,9 +7,16 @@ import uuid
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from . import RUN, pki
+from . import RUN, pki, sh
 
 ADMIN = "CN=lab,O=system:masters"
+
+
+def etcd_members(address):
+    stem = RUN / f"pki/etcd-{address}"
+    login = (f"--cacert={stem}-ca.crt", f"--cert={stem}.crt", f"--key={stem}.key", "--command-timeout=2s")
+    listing = sh("etcdctl", f"--endpoints=https://{address}:2379", *login, "member", "list", "--write-out=json")
+    return json.loads(listing)["members"]
 
 
 class Discovery:

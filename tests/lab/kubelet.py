@@ -100,7 +100,7 @@ class Kubelet:
             self._create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", body, self.admin)
 
     def _report(self, ready):
-        if (ready, self.version) == (self.ready, self.reported) and time.monotonic() - self.beat < 10:
+        if (ready, self.version) == (self.ready, self.reported) and time.monotonic() - self.beat < 3:
             return
         message = "kubelet is posting ready status" if ready else "network not ready: cni plugin not initialized"
         condition = {"type": "Ready", "status": str(ready), "message": message, "lastHeartbeatTime": _now()}

@@ -10,9 +10,10 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from . import HERE, RUN, kernel, note, sh
-from .kube import ADMIN, Api, Discovery
+from .kube import ADMIN, Api, Discovery, etcd_members
 from .project import STACK_FILE
 from .site import Site
 
@@ -44,6 +45,7 @@ class Machine:
 class Machines:
     def __init__(self, site):
         self.linux, self.prefix = site.k3s, f"{site.stack.get('name')}-"
+        self.doomed, self.tasks = set(), []
         self.all, self.pools = {}, {node.name: node for node in site.nodes}
 
     def __getitem__(self, name):
@@ -57,6 +59,8 @@ class Machines:
     async def boot(self, vm_name, hardware, host=None):
         name, link = vm_name.removeprefix(self.prefix) if host else vm_name, f"lab{next(_SERIAL)}"
         machine = self.all[name] = Machine(name, hardware, host, link=link)
+        if name in self.doomed:
+            return machine
         sh("ip", "netns", "add", link)
         peer = ("peer", "name", "eth0", "address", hardware["mac"], "netns", link)
         sh("ip", "link", "add", link, "up", "master", hardware["bridge"], "type", "veth", *peer)
@@ -78,7 +82,18 @@ class Machines:
                 stderr=log,
                 start_new_session=True,
             )
+        self.tasks.append(asyncio.create_task(self._watch(machine, machine.process)))
         return machine
+
+    async def _watch(self, machine, process):
+        """A Linux host that reboots just ends."""
+        await process.wait()
+        if machine.process is process and self.linux:
+            await self.halt(machine.name, "reboot", [], True)
+
+    async def doom(self, name):
+        """It does not come back from its next restart, until `lab on`."""
+        self.doomed.add(self[name].name)
 
     async def stop(self, vm_name, cause):
         """Cut the power. With any `cause` but `lab`, the product did it."""
@@ -102,6 +117,8 @@ class Machines:
         judged = await asyncio.to_thread(self._judge, machine) if cause != "lab" and "serving" in machine.said else {}
         machine.said.pop("serving", None)
         note(name, "off", cause=cause, **judged)
+        if name in self.doomed:
+            await self.stop(name, "lab")
 
     async def first_process(self, name):
         if not (process := self[name].process) or not self.linux:
@@ -118,8 +135,9 @@ class Machines:
             pods = api("GET", f"/api/v1/pods?fieldSelector=spec.nodeName%3D{machine.name}")["items"]
         except OSError:
             return {"drained": False, "alsoDown": [], "limit": 1}
+        quorum = {"quorum": self._quorum_without(machine)} if control else {}
         if machine.name not in nodes:
-            return {}
+            return quorum
         owners = [{owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())} for pod in pods]
         cordoned = nodes[machine.name]["spec"].get("unschedulable", False)
 
@@ -129,11 +147,20 @@ class Machines:
             return mine and name in self.pools and self.pools[name].pool == mine.pool
 
         up = {other.name for other in self.all.values() if other.process and "serving" in other.said}
-        return {
-            "drained": cordoned and all("DaemonSet" in kinds for kinds in owners),
+        return quorum | {
+            "drained": cordoned and all(kinds & {"DaemonSet", "Node"} for kinds in owners),
             "alsoDown": sorted(filter(peer, nodes.keys() - up - {machine.name})),
             "limit": 1 if control or not mine else int(mine.get("maxUnavailable", default=1)),
         }
+
+    def _quorum_without(self, machine):
+        """As the real etcd lists its voters. A cluster of one has none to keep."""
+        others = {m.said.get("address") for m in self.all.values() if m.process and m is not machine}
+        for address in [*others.intersection(self.addresses()), machine.said["address"]]:
+            with suppress(OSError):
+                voters = [urlsplit(m["peerURLs"][0]).hostname for m in etcd_members(address) if not m.get("isLearner")]
+                return len(voters) == 1 or len(others.intersection(voters)) > len(voters) / 2
+        return True
 
     def _wipe(self, machine, *parts):
         for part, drive in itertools.product(parts, machine.hardware["disks"]):
@@ -164,7 +191,11 @@ class Machines:
             await machine.host.power(machine, on=False)
 
     async def on(self, name):
-        if not (machine := self[name]).process:
+        if name in self.doomed:
+            self.doomed.remove(name)
+            if not self[name].process:
+                await self._boot_again(self[name])
+        elif not (machine := self[name]).process:
             await (machine.host.power(machine, on=True) if machine.host else self._boot_again(machine))
 
     async def erase(self, name):

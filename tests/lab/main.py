@@ -15,7 +15,7 @@ from .pve import Pve
 from .site import Site
 from .virt import Libvirt
 
-_MACHINE_ACTIONS = ("off", "on", "erase", "delete", "halt", "report", "down", "first_process")
+_MACHINE_ACTIONS = ("off", "on", "doom", "erase", "delete", "halt", "report", "down", "first_process")
 
 
 async def watch_processes():

@@ -10,7 +10,11 @@ def one_at_a_time(events):
     for event in events:
         if event["event"] == "pulumi":
             destroying = event["command"] == "destroy"
-        elif event["event"] == "off" and "drained" in event and not destroying:
+        elif event["event"] == "off" and not destroying:
+            if not event.get("quorum", True):
+                yield f"P4: etcd lost its quorum when {event['machine']} went down"
+            if "drained" not in event:
+                continue
             if not event["drained"]:
                 yield f"P4: {event['machine']} went down undrained ({event['cause']})"
             if len(event["alsoDown"]) >= event["limit"]:

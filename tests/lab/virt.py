@@ -115,11 +115,12 @@ def _disk(element):
     pin = Path(f"/var/lib/libvirt/pin-{file.stat().st_ino}")
     if not pin.exists():
         os.link(file, pin)
-    info = json.loads(sh("qemu-img", "info", "--force-share", "--output=json", file))
-    base = info.get("full-backing-filename")
+    info, *bases = json.loads(sh("qemu-img", "info", "--force-share", "--backing-chain", "--output=json", file))
     links = [f"/dev/disk/by-id/virtio-{serial}"] if (serial := element.findtext("serial")) else []
     device = f"/dev/{element.find('target').get('dev')}"
-    return disk(pin.name, device, info["virtual-size"], links, base and images.unpack(Path(base).read_bytes()))
+    return disk(
+        pin.name, device, info["virtual-size"], links, bases and images.unpack(Path(bases[-1]["filename"]).read_bytes())
+    )
 
 
 def _cloud_init(source):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-pytest.register_assert_rewrite("scenarios.checks")
+pytest.register_assert_rewrite("scenarios.checks", "scenarios.day_two")
 ROOT = Path(__file__).resolve().parents[2]
 
 # Runs inside the lab: a shell command and its input per line, answered by its status and output.
@@ -69,12 +69,12 @@ class Lab:
     def nodes(self):
         return {node["metadata"]["name"]: node for node in json.loads(self.kubectl("get nodes -o json"))["items"]}
 
-    def ready(self):
+    def ready(self, cordoned=()):
         """The names of the nodes, all of which must be Ready and in service."""
         nodes = self.nodes()
         for name, node in nodes.items():
             assert {"type": "Ready", "status": "True"}.items() <= _ready_condition(node).items(), name
-            assert not node["spec"].get("unschedulable"), name
+            assert node["spec"].get("unschedulable", False) == (name in cordoned), name
         return set(nodes)
 
     def on(self, node, script):

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import threading
@@ -92,7 +93,12 @@ class Server(ControlPlane):
         made = {f"{name}.{part}": data for name in _CAS for part, data in pki.issue(None, f"CN={name}").items()}
         tls = made | {"service.key": pki.issue(None, "CN=service")["key"]} | _seeded()
         supervisor.check_hash(digest, b64decode(tls["server-ca.crt"]))
-        return {"tls": tls, "token": self.passwords["server"], "critical": self._critical()}
+        return {
+            "tls": tls,
+            "token": self.passwords["server"],
+            "critical": self._critical(),
+            "box": b64encode(os.urandom(32)).decode(),
+        }
 
     def _critical(self):
         return [self.config.get(key) for key in _CRITICAL.split()] + ["servicelb" in listed(self.config.get("disable"))]
@@ -112,6 +118,7 @@ class Server(ControlPlane):
             "ca": cas["client-ca"],
             "serverCa": cas["server-ca"],
             "serviceAccount": {"key": self.stored["tls"]["service.key"]},
+            "secretboxEncryptionSecret": self.stored["box"],
             "proxy": {"disabled": config.get("disable-kube-proxy")},
             "network": {
                 "cni": {"name": "none" if config.get("flannel-backend") == "none" else "flannel"},

@@ -7,6 +7,7 @@ import json
 import ssl
 import tarfile
 import threading
+from urllib.parse import urlsplit
 
 from google.protobuf.message_factory import GetMessageClass
 from grpclib import GRPCError, Status, client, const, server
@@ -76,6 +77,8 @@ class Calls:
         node.save(config)
         if restart:
             _soon(ask, "halt", node.name, "reboot", [], True)
+        elif config.kubernetes != node.config.kubernetes:
+            _soon(node.restart_kubernetes, config)
         else:
             node.config = config
         return _one(mode="REBOOT" if restart else "NO_REBOOT")
@@ -89,7 +92,7 @@ class Calls:
         for kind in (document["kind"] for document in config.extra):
             if _SINCE.get(kind, 0) > minor:
                 raise GRPCError(Status.INVALID_ARGUMENT, f'"{kind}" "v1alpha1": not registered')
-        kubernetes = config.machine["kubelet"]["image"].rpartition(":")[2]
+        kubernetes = config.kubernetes
         if minor >= 11 and int(kubernetes.split(".")[1]) not in _KUBERNETES[minor]:
             raise GRPCError(Status.INVALID_ARGUMENT, f"version of Kubernetes {kubernetes} is not supported")
         return config
@@ -124,6 +127,28 @@ class Calls:
             entry.size = len(data := json.dumps(config).encode())
             archive.addfile(entry, io.BytesIO(data))
         return [{"bytes": packed.getvalue()}]
+
+    def Upgrade(self, request):
+        """With no check for being current."""
+        node = self.node
+        try:
+            system = node.pull(request.image)
+        except OSError as error:
+            raise GRPCError(Status.UNKNOWN, f"error validating installer image {request.image!r}: {error}") from None
+        if int(node.config.kubernetes.split(".")[1]) not in _KUBERNETES[int(system["version"].split(".")[1])]:
+            raise GRPCError(Status.UNKNOWN, f"Kubernetes {node.config.kubernetes} is not supported by this Talos")
+        if node.control_plane and len(members := node.control_plane.members()) == 2:
+            raise GRPCError(
+                Status.UNKNOWN, "etcd member count(2) is insufficient to maintain quorum if upgrade commences"
+            )
+        for member in members if node.control_plane else ():
+            node.control_plane.etcd("endpoint", "health", at=urlsplit(member["peerURLs"][0]).hostname)
+        # An image that does not boot is rolled back.
+        if not any("does-not-boot" in name for name in system["extensions"]):
+            (node.disk / "system.json").write_text(json.dumps(system))
+        note(node.name, "upgraded", version=system["version"], image=request.image)
+        _soon(ask, "halt", node.name, "upgrade", [], True)
+        return _one()
 
     def Reboot(self, request):
         _soon(ask, "halt", self.node.name, "reboot", [], True)

@@ -13,6 +13,9 @@ from ..kubelet import CONTROL_PLANE, Kubelet
 
 
 class TalosControlPlane(ControlPlane):
+    version = None
+    """That of its static pods, once they are up."""
+
     def __init__(self, node):
         self.node, self.cluster, self.deciding = node, node.config.cluster, threading.Lock()
         super().__init__(
@@ -26,6 +29,13 @@ class TalosControlPlane(ControlPlane):
                 return False
             self.found(self.node.discovery.cluster)
             return True
+
+    def restart_api(self):
+        self.version = None
+        self.running["kube-apiserver"].kill()
+        time.sleep(0.5)
+        self.await_api()
+        self.version = self.node.config.kubernetes
 
     def leave(self):
         self.etcd("member", "remove", next(f"{m['ID']:x}" for m in self.members() if self.peer_url in m["peerURLs"]))
@@ -48,6 +58,7 @@ class TalosControlPlane(ControlPlane):
         names = [urlsplit(self.cluster["controlPlane"]["endpoint"]).hostname, *server.get("certSANs", ())]
         addresses = [address.ip for address in self.node.addresses]
         self.start_kubernetes(self.cluster, addresses, names, flags=[f"--admission-control-config-file={file}"])
+        self.version = self.node.config.kubernetes
         if self.node.vip:
             self.hold_vip(self.node.vip)
 
@@ -55,6 +66,7 @@ class TalosControlPlane(ControlPlane):
 class TalosKubelet(Kubelet):
     cilium_api = "localhost:7445"
     loads_modules = False
+    mirrored = None
 
     def __init__(self, node):
         self.node, self.labelled, self.boot_id = node, None, node.boot_id
@@ -66,11 +78,13 @@ class TalosKubelet(Kubelet):
 
     @property
     def version(self):
-        return self.node.config.machine["kubelet"]["image"].rpartition(":")[2]
+        return self.node.config.kubernetes
 
     def label(self):
         """All in one update, so on a worker one forbidden label blocks the rest."""
         config = self.node.config
+        if self.node.control_plane and self.mirrored != (version := self.node.control_plane.version) and version:
+            self._mirror(version)
         if self.labelled is config:
             return
         patch = {"metadata": {"labels": dict(config.machine.get("nodeLabels", {}))}}
@@ -88,3 +102,18 @@ class TalosKubelet(Kubelet):
             except HTTPError as error:
                 note(self.machine, "labels refused", status=error.code)
         self.labelled = config
+
+    def _mirror(self, version):
+        """The static pods, as the API shows them."""
+        pods = "/api/v1/namespaces/kube-system/pods"
+        owner = {"apiVersion": "v1", "kind": "Node", "name": self.name, "controller": True}
+        owner["uid"] = self.admin("GET", self.path)["metadata"]["uid"]
+        for part in ("kube-apiserver", "kube-controller-manager", "kube-scheduler"):
+            about = {"name": f"{part}-{self.name}", "labels": {"tier": "control-plane"}, "ownerReferences": [owner]}
+            about["annotations"] = {"kubernetes.io/config.mirror": version}
+            spec = {"nodeName": self.name, "hostNetwork": True, "tolerations": [{"operator": "Exists"}]}
+            spec["containers"] = [{"name": part, "image": f"registry.k8s.io/{part}:{version}"}]
+            with suppress(HTTPError):
+                self.admin("DELETE", f"{pods}/{about['name']}?gracePeriodSeconds=0")
+            self.admin("POST", pods, {"metadata": about, "spec": spec})
+        self.mirrored = version

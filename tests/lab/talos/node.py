@@ -30,6 +30,7 @@ class Config:
         self.extra = [document for document in documents if "kind" in document]
         self.machine, self.cluster = self.main["machine"], self.main["cluster"]
         self.role = self.machine["type"]
+        self.kubernetes = self.machine["kubelet"]["image"].rpartition(":")[2]
         named = [document["hostname"] for document in self.extra if "hostname" in document]
         self.fqdn = self.machine["network"].get("hostname") or (named[0] if named else "talos-unnamed")
         self.hostname = self.fqdn.partition(".")[0]
@@ -157,13 +158,24 @@ class Node:
             disk = self._find(install["disk"])
         if not disk:
             raise LookupError("no such disk")
-        registry, repository, tag = re.fullmatch(r"([^/]+)/(.+):([^:]+)", install["image"]).groups()
-        system = images.system(tag, self.system["platform"])
-        if re.search(r"installer/[0-9a-f]{64}", repository):
-            system = json.load(urlopen(f"https://{registry}/v2/{repository}/manifests/{tag}", timeout=10))
+        system = self.pull(install["image"])
         Path(disk["folder"], "system.json").write_text(json.dumps(system))
         note(self.name, "installed", disk=disk["dev_path"], links=disk["symlinks"], image=install["image"])
         return Path(disk["folder"])
+
+    def pull(self, installer):
+        registry, repository, tag = re.fullmatch(r"([^/]+)/(.+):([^:]+)", installer).groups()
+        if re.search(r"installer/[0-9a-f]{64}", repository):
+            return json.load(urlopen(f"https://{registry}/v2/{repository}/manifests/{tag}", timeout=10))
+        return images.system(tag, self.system["platform"])
+
+    def restart_kubernetes(self, config):
+        ask("down", self.name, "new Kubernetes")
+        self.config = config
+        if self.control_plane:
+            self.control_plane.restart_api()
+        note(self.name, "started Kubernetes", version=config.kubernetes)
+        self.kubelet.ready = None
 
     def save(self, config):
         (self.disk / "STATE").mkdir(exist_ok=True)

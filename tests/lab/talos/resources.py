@@ -14,6 +14,7 @@ _TYPES = {
     "Disks.block.talos.dev": ("runtime", "disk"),
     "ExtensionStatuses.runtime.talos.dev": ("runtime", "extensions"),
     "Services.v1alpha1.talos.dev": ("runtime", "service"),
+    "KubeletSpecs.kubernetes.talos.dev": ("k8s", "kubeletspec"),
     "MachineConfigs.config.talos.dev": ("config", "machineconfig mc"),
 }
 
@@ -48,6 +49,8 @@ def _specs(node, kind):
         case "Services":
             etcd = node.control_plane
             return {"etcd": {"running": etcd.started, "healthy": etcd.healthy()}} if etcd else {}
+        case "KubeletSpecs":
+            return {"kubelet": {"image": node.config.machine["kubelet"]["image"]}}
         case "MachineConfigs":
             return {"v1alpha1": node.config.text} if node.config else {}
     raise LookupError(kind)
