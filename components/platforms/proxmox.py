@@ -50,7 +50,9 @@ class Proxmox:
         # A new generation is a new machine, and this is what replaces the VM.
         identity = Output.concat(site.id, f"/{node.name}/{node.generation}")
         arguments["smbios"] = {"uuid": identity.apply(lambda name: str(uuid.uuid5(uuid.NAMESPACE_OID, name)))}
-        arguments["vmId"] = settings.vm_id or Output.all(vms, mark).apply(lambda known: self._made_id(node, *known))
+        arguments["vmId"] = settings.vm_id or vms.apply(
+            lambda found: mark.apply(lambda ours: self._made_id(node, found, ours))
+        )
         arguments = merge(arguments, settings.vm)
         kept = site.last.kept(node.name, node.generation)
         ignored = [

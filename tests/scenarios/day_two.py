@@ -77,8 +77,10 @@ def erased(events):
 
 
 class Cluster:
-    def __init__(self, lab):
-        self.lab, self.before = lab, lab.inventory()
+    def __init__(self, lab, first=lambda cluster: None):
+        """`first` may have its own tries at the first build."""
+        self.lab, self.before, self.cordoned = lab, lab.inventory(), set()
+        first(self)
         lab.up()
         lab.kubectl("create secret generic old --from-literal=a=b")
         self.uid = self._uid()
@@ -123,8 +125,6 @@ class Cluster:
         self.writes = len(acknowledged)
         lab.settled()
 
-    cordoned = frozenset()
-
     @contextmanager
     def refused(self, words, command=UP):
         """An edit that fails with `words`, disturbs no machine, and is taken back."""
@@ -138,6 +138,18 @@ class Cluster:
         """Cut its power, and wait until Kubernetes has noticed."""
         self.lab.run(f"lab off {name}")
         self.await_condition(name, "Unknown")
+
+    def interrupt(self, when, signal="KILL"):
+        """Start `up`, and end it once the shell condition `when` holds. KILL takes its plugins and steps too."""
+        lab = self.lab
+        lab.run(f"rm -f ended; set -m; ({UP} || true; touch ended) > up.log 2>&1 &")
+        lab.run(f"until {when} || test -e ended; do sleep 0.1; done")
+        # The lab has a process namespace of its own, so these are ours.
+        victims = "[/]pulumi|[b]oatyard[.]steps|[c]ommand_plugin" if signal == "KILL" else "real[/]pulumi up"
+        landed = lab.attempt(f"pkill -{signal} -f '{victims}'")[0] == 0
+        lab.run("until test -e ended; do sleep 0.2; done")
+        lab.run("pulumi cancel --yes")
+        return landed
 
     def await_condition(self, name, status):
         wait = f"wait --for=condition=Ready={status} node/{name} --request-timeout=3s --timeout=3s"

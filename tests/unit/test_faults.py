@@ -198,11 +198,9 @@ WARNINGS = [
     *(
         ({path: value}, path, "has no effect yet")
         for path, value in {
-            "protect": True,
             "restoreFrom": "backup.age",
             "manifests": ["a.yaml"],
             "network.ingressDomain": "example.com",
-            "pools.w.generation": 1,
             "addons.argocd": {"version": "7.8.0"},
             "addons.cilium.gatewayApi": "v1.3.0",
         }.items()

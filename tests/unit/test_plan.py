@@ -1,10 +1,11 @@
-"""From pools to nodes, and from the record to a refusal."""
+"""From pools to nodes, and their turns."""
 
 import pytest
 from pydantic import ValidationError
 
 from boatyard.plan import make_plan
-from boatyard.plan.record import Record, record_of
+from boatyard.plan.record import Record
+from boatyard.plan.recording import record_of
 from boatyard.plan.turns import turns
 
 
@@ -105,47 +106,3 @@ def test_control_planes_form_one_lane_and_a_pool_as_many_as_it_may_spare(plan):
         "w-3": ["w-1"],
         "w-4": ["w-2"],
     }
-
-
-def test_only_a_node_that_differs_from_the_record_gets_a_new_stamp(plan):
-    last = record_of(plan({}), Record())
-    now = record_of(plan({"pools.w.nodes.w-1.cores": 8, "pools.cp.labels": {"a": "b"}}, last), last)
-    assert [name for name in now.nodes if now.nodes[name].stamp != last.nodes[name].stamp] == ["w-1"]
-
-
-@pytest.mark.parametrize(
-    ("edits", "path", "words"),
-    [
-        ({"name": "other"}, "name", "test => other"),
-        ({"network.vip": "192.0.2.9", "network.endpoint": "192.0.2.10"}, "network.vip", "192.0.2.10 => 192.0.2.9"),
-        ({"talos.kubernetesVersion": "1.35.0"}, "talos.kubernetesVersion", "v1.34.3 => v1.35.0"),
-        ({"talos.version": "1.12.7"}, "talos.version", "v1.12.6 => v1.12.7"),
-        ({"pools.w.disk": "20GiB"}, "pools.w.disk", "40GiB => 20GiB"),
-        ({"pools.w.dataDisks.d.size": "1GiB"}, "pools.w.dataDisks", "not set => d (1GiB)"),
-        ({"pools.w.generation": 1}, "pools.w.generation", "0 => 1"),
-        ({"pools.w.firstAddress": "192.0.2.31"}, "pools.w.firstAddress", "192.0.2.21 => 192.0.2.31"),
-        ({"pools.w.proxmox.firstVmId": 131}, "pools.w.proxmox.firstVmId", "121 => 131"),
-        ({"pools.w.proxmox.endpoint": "https://other"}, "pools.w.proxmox.endpoint", "not set => its own"),
-        ({"proxmox.firmware": "bios"}, "proxmox.firmware", "uefi => bios"),
-        ({"proxmox.vm": {"efiDisk": {"type": "2m"}}}, "proxmox.vm", "cannot change"),
-        ({"pools.w.namePrefix": "x-", "pools.w.proxmox": ...}, "pools.w.firstAddress", "set `namePrefix: w-`"),
-    ],
-)
-def test_an_edit_that_would_harm_a_running_node_is_refused(plan, spec, edits, path, words):
-    _, faults = make_plan(spec(edits), record_of(plan({}), Record()))
-    errors = [fault for fault in faults if not fault.warning]
-    assert {fault.path for fault in errors} == {path}
-    assert words in errors[0].message
-
-
-def test_renaming_a_pool_on_dhcp_must_not_rename_its_nodes(plan, spec):
-    last = record_of(plan({"pools.w": {"count": 2}}), Record())
-    _, (fault,) = make_plan(spec({"pools.w": ..., "pools.apps": {"count": 2}}), last)
-    assert (fault.path, "set `namePrefix: w-`" in fault.message) == ("pools.apps", True)
-
-
-def test_a_pool_may_be_renamed_and_listed_if_the_names_stay(plan):
-    last = record_of(plan({}), Record())
-    nodes = {f"w-{n}": {"address": f"192.0.2.2{n}", "proxmox": {"vmId": 120 + n}} for n in (2, 1)}
-    now = record_of(plan({"pools.w": ..., "pools.apps.nodes": nodes}, last), last)
-    assert [node.stamp for node in now.nodes.values()] == [node.stamp for node in last.nodes.values()]

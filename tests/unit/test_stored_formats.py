@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from boatyard.plan import make_plan
-from boatyard.plan.record import Record, record_of
+from boatyard.plan.record import Record
+from boatyard.plan.recording import record_of
 from boatyard.steps import requests
 from boatyard.steps.kube import Mark
 
