@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
 
+
+@pytest.mark.long
 def test_life_of_existing_machines(start):
     lab = start("examples/existing-machines.yaml")
 
@@ -50,7 +53,7 @@ def test_life_of_existing_machines(start):
 
     # Nor is a node of our own erased because it now has the address of one that leaves.
     assert "192.0.2.11 answers as oak" in lab.run(
-        f"{lab.step('shelf-elm-machine', 'release', address='192.0.2.11')} 2>&1"
+        f"{lab.step('shelf-elm-machine', 'release', address='192.0.2.11', boot_timeout=2)} 2>&1"
     )
     assert not lab.events("reset")
 
@@ -61,12 +64,15 @@ def test_life_of_existing_machines(start):
     status = lab.run("until talosctl get machinestatus -i -n 192.0.2.11 -o json; do sleep 0.5; done")
     assert json.loads(status)["spec"]["stage"] == "maintenance"
 
-    # Talos is still on that disk, so nothing is installed, and success is read back rather than assumed.
+    # Talos is still on that disk, so nothing is installed. What it runs is read back, and upgraded if it can be.
     with lab.edit() as config:
         del config["pools"]["worker"]
-        config["talos"]["version"] = "v1.10.9"
-    assert "oak runs Talos v1.10.6, but the stack says v1.10.9" in lab.fails("pulumi up --yes --skip-preview")
+        config["talos"]["version"] = "v1.12.6"
+    assert "it runs Talos v1.10.6, but the stack says v1.12.6" in lab.fails("pulumi up --yes --skip-preview")
+    lab.run("pulumi destroy --yes --skip-preview")
     with lab.edit() as config:
-        config["talos"] |= {"version": "v1.10.6", "extensions": ["iscsi-tools"]}
-    assert "oak runs the schematic 376567988a" in lab.fails("pulumi up --yes --skip-preview")
-    lab.run("lab verify")
+        config["talos"] |= {"version": "v1.10.9", "extensions": ["iscsi-tools"]}
+    lab.up()
+    booted = lab.events("booted")[-1]
+    assert (booted["version"], booted["extensions"]) == ("v1.10.9", ["siderolabs/iscsi-tools"])
+    lab.settled()

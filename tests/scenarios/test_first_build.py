@@ -37,6 +37,7 @@ def test_dev_stack(start):
     lab.destroy(leaves=before)
 
 
+@pytest.mark.long
 def test_prod_stack(start):
     lab = start("Pulumi.prod.yaml")
     nodes = {f"control-{n}": CONTROL for n in "123"} | {f"worker-{n}": WORKER for n in "123"} | {"gpu-1": GPU}
@@ -66,6 +67,7 @@ def test_prod_stack(start):
     lab.destroy(leaves=before)
 
 
+@pytest.mark.long
 def test_shared_libvirt_stack(start):
     lab = start("../shared/stacks/talos-libvirt.yaml")
     before = build(lab, {"control-1": CONTROL, "worker-1": PLAIN})
@@ -74,6 +76,7 @@ def test_shared_libvirt_stack(start):
     lab.destroy(leaves=before)
 
 
+@pytest.mark.long
 def test_shared_mixed_stack(start):
     lab = start("../shared/stacks/talos-mixed.yaml")
     before = build(lab, {"ash": CONTROL, "birch": CONTROL, "cedar": CONTROL, "nuc": PLAIN})
@@ -93,6 +96,7 @@ def test_shared_proxmox_stack(start):
     lab.destroy(leaves=before)
 
 
+@pytest.mark.long
 def test_proxmox_iso_example(start):
     lab = start("examples/proxmox-iso.yaml")
     before = build(lab, {"birch": CONTROL, "worker-1": PLAIN})
@@ -118,7 +122,7 @@ def test_libvirt_bridge_example(start):
     # P9: a domain or a volume that has the name of our node is not ours.
     foreign = "<domain type='qemu'><name>solo-one</name><memory>1024</memory><os><type>hvm</type></os></domain>"
     lab.run("virsh define /dev/stdin; virsh vol-create-as vms solo-one.qcow2 1M", foreign)
-    assert "already exists" in lab.fails("pulumi up --yes --skip-preview")
+    assert "it did not make them: solo-one" in lab.fails("pulumi up --yes --skip-preview")
     lab.destroy(leaves={"domain solo-one", "volume solo-one.qcow2", "volume talos-1.11.6.qcow2"})
     lab.run("virsh undefine solo-one; virsh vol-delete --pool vms solo-one.qcow2")
 

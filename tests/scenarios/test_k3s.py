@@ -117,6 +117,7 @@ def test_dhcp_needs_the_guest_agent(start):
     lab.destroy(leaves=before)
 
 
+@pytest.mark.long
 def test_libvirt_example(start):
     lab = start("examples/k3s-libvirt.yaml")
     password = f"{ODD}\nroot:x"

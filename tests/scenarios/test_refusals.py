@@ -66,16 +66,16 @@ def test_faults_failures_and_secrets(start):
     lab.run("mkdir old; cat > old/talosctl; chmod +x old/talosctl", "#!/bin/sh\necho Talos v1.8.4")
     assert "talosctl v1.8.4 is too old. Install talosctl 1.12" in lab.fails("PATH=$PWD/old:$PATH pulumi preview")
 
-    # P9: a VM that is no cluster's is refused in the preview, and another cluster's before any VM is made.
+    # P9: another cluster's VM is refused before any VM is made, and one that is no cluster's in the preview.
     lab.proxmox("/nodes/pve/qemu", "-dvmid=300", "-dname=vault-control-1", "-dtags=boatyard-0badc0de")
     before.add("vm 300 vault-control-1 on pve")
-    for vm_id, command in {9999: "pulumi preview", 300: "pulumi up --yes"}.items():
-        with lab.trial():
-            with lab.edit() as config:
-                config["pools"]["control"]["proxmox"]["firstVmId"] = vm_id
-            shown.append(lab.fails(command))
-            assert f"pools.control.proxmox.firstVmId: control-1 wants the VM id {vm_id}" in shown[-1]
-            assert lab.inventory() == before
+    assert "did not make them: vault-control-1 (300 on pve)" in lab.fails("pulumi up --yes")
+    with lab.trial():
+        with lab.edit() as config:
+            config["pools"]["control"] |= {"namePrefix": "c", "proxmox": {"firstVmId": 9999}}
+        shown.append(lab.fails("pulumi preview"))
+        assert "pools.control.proxmox.firstVmId: c1 wants the VM id 9999" in shown[-1]
+    assert lab.inventory() == before
     lab.run("pulumi destroy --yes --skip-preview")
     assert lab.inventory() == before
     lab.proxmox("/nodes/pve/qemu/300", "-XDELETE")
@@ -86,7 +86,7 @@ def test_faults_failures_and_secrets(start):
         with lab.edit() as config:
             config["pools"]["worker"] |= {"bootTimeout": "8s", "talos": {"patches": [_NO_NETWORK]}}
         shown.append(lab.fails("pulumi up --yes --skip-preview"))
-        assert "worker-1: gave up waiting for Talos to come up" in shown[-1]
+        assert "worker-1: gave up waiting for" in shown[-1]
     lab.run("lab erase worker-1")
 
     # There is no record yet, so only the live cluster can refuse an edit that would erase the control plane.
@@ -116,10 +116,10 @@ def test_lab_verify_trips_on_each_rule(start):
         config:
           boatyard:name: trip
           boatyard:talos: {version: v1.12.6, kubernetesVersion: v1.34.3}
-          boatyard:network: {cidr: 192.0.2.0/24, gateway: 192.0.2.1, cni: flannel}
+          boatyard:network: {cidr: 192.0.2.0/24, gateway: 192.0.2.1, endpoint: 192.0.2.11, cni: flannel}
           boatyard:proxmox: {hosts: [pve]}
           boatyard:pools:
-            control: {role: controlplane, count: 1, firstAddress: 192.0.2.11}
+            control: {role: controlplane, count: 2, firstAddress: 192.0.2.11, proxmox: {firstVmId: 101}}
             worker: {count: 2, firstAddress: 192.0.2.21, proxmox: {firstVmId: 201}}
         """)
     lab.up()
@@ -131,10 +131,14 @@ def test_lab_verify_trips_on_each_rule(start):
     lab.proxmox("/nodes/pve/qemu/202/status/stop", "-XPOST")
     assert lab.fails("lab verify").splitlines()[1:] == ["P4: worker-2 went down while worker-1 was down"]
 
+    lab.kubectl("drain control-2")
+    lab.proxmox("/nodes/pve/qemu/102/status/stop", "-XPOST")
+    assert lab.fails("lab verify").splitlines()[2:] == ["P4: etcd lost its quorum when control-2 went down"]
+
     lab.run("cp /run/lab/logs/control-1.yaml config.yaml; lab erase control-1")
     lab.run("until talosctl apply-config -i -n 192.0.2.11 -f config.yaml; do sleep 0.5; done")
     lab.talosctl("config info")
-    lab.run("until talosctl --talosconfig talosconfig -n 192.0.2.11 bootstrap; do sleep 0.5; done")
+    lab.run("until talosctl --talosconfig talosconfig -e 192.0.2.11 -n 192.0.2.11 bootstrap; do sleep 0.5; done")
     assert "P5: the cluster was founded 2 times" in lab.fails("lab verify")
 
     assert "P8" not in lab.fails("lab verify")

@@ -21,13 +21,13 @@ def test_json(check):
 
 
 def test_text(stack_file, capsys):
-    assert main(["check", stack_file({"pools.cp.count": 1, "pools.w": {"count": 1}, "protect": True})]) == 0
+    assert main(["check", stack_file({"pools.cp.count": 1, "pools.w": {"count": 1}, "restoreFrom": "a"})]) == 0
     assert capsys.readouterr().out.splitlines() == [
         "NODE  POOL  ROLE          PLATFORM  ADDRESS     VM ID",
         "cp-1  cp    controlplane  proxmox   192.0.2.11  101",
         "w-1   w     worker        proxmox   DHCP        -",
         "",
-        "warning: protect: has no effect yet: protecting machines is not part of this version of Boatyard.",
+        "warning: restoreFrom: has no effect yet: restoring backups is not part of this version of Boatyard.",
     ]
 
 

@@ -11,6 +11,8 @@ from boatyard.plan import make_plan
 from boatyard.plan.record import Record
 from boatyard.plan.recording import record_of
 from boatyard.steps import requests
+from boatyard.steps.drain_step import Drained
+from boatyard.steps.k3s_config import Keys
 from boatyard.steps.kube import Mark
 
 STORED = Path(__file__).with_name("stored")
@@ -18,7 +20,15 @@ STORED = Path(__file__).with_name("stored")
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [("leave", requests.Member), ("release", requests.Claim), ("discard", requests.Download), ("mark", Mark)],
+    [
+        ("leave", requests.Seat),
+        ("release", requests.Claim),
+        ("discard", requests.Download),
+        ("unsave", requests.SavedLogin),
+        ("mark", Mark),
+        ("drained", Drained),
+        ("keys", Keys),
+    ],
 )
 def test_it_opens_whole(name, model):
     stored = json.loads((STORED / f"{name}-1.json").read_text())
@@ -35,6 +45,13 @@ def test_an_unchanged_config_matches_its_record(spec):
     plan, faults = make_plan(spec(edits | {f"pools.{name}": pool for name, pool in pools.items()}), last)
     assert not faults
     assert record_of(plan, last) == last
+
+
+def test_an_unchanged_k3s_config_matches_its_record(spec):
+    last = Record.model_validate_json((STORED / "record-k3s-1.json").read_text())
+    k3s = {"version": "stable", "serverConfig": {"cluster-dns": "10.96.0.53"}}
+    edits = {"talos": ..., "k3s": k3s, "proxmox.template": "debian", "pools.cp.count": 1, "pools.w.count": 1}
+    assert record_of(make_plan(spec(edits), last)[0], last) == last
 
 
 @pytest.mark.parametrize(("verb", "text"), [("leave", '{"format": 2, "keys": "CANARY"}'), ("teleport", "{}")])
