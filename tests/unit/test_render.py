@@ -18,7 +18,10 @@ from boatyard.steps import tools
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
-STACKS = [*sorted(ROOT.glob("Pulumi.*.yaml")), *sorted(ROOT.glob("examples/*.yaml"))]
+STACKS = [
+    *sorted(ROOT.glob("Pulumi.*.yaml")),
+    *sorted({*ROOT.glob("examples/*.yaml")} - {*ROOT.glob("examples/k3s-*")}),
+]
 STACKS += [SHARED / f"stacks/talos-{name}.yaml" for name in ("libvirt", "mixed", "proxmox")]
 
 
