@@ -35,7 +35,7 @@ class Machine:
     name: str
     hardware: dict
     host: object = None
-    """Its hypervisor, which has `power` and `remove`."""
+    """Its hypervisor, which has `power`, `boot_again` and `remove`."""
     process: asyncio.subprocess.Process | None = None
     link: str = ""
     said: dict = field(default_factory=dict)
@@ -167,7 +167,7 @@ class Machines:
             shutil.rmtree(f"{drive['folder']}/{part}", ignore_errors=True)
 
     async def _boot_again(self, machine):
-        await self.boot(self.prefix * bool(machine.host) + machine.name, machine.hardware, machine.host)
+        await (machine.host.boot_again(machine) if machine.host else self.boot(machine.name, machine.hardware))
 
     async def report(self, name, facts):
         self[name].said |= facts

@@ -106,6 +106,10 @@ class Pve(FakePve):
         if on:
             await self._boot(vm)
 
+    async def boot_again(self, machine):
+        """With the disks that were hot-plugged since."""
+        await self._boot(self._vm_of(machine))
+
     async def remove(self, machine):
         vm = self._vm_of(machine)
         await self._qm_destroy({"node": vm.node, "vmid": vm.vmid}, "root@pam")

@@ -99,6 +99,9 @@ class Libvirt:
         if on != (name in (await virsh("list", "--name")).split()):
             await virsh("start" if on else "destroy", name)
 
+    async def boot_again(self, machine):
+        await self.machines.boot(self.machines.prefix + machine.name, machine.hardware, self)
+
     async def remove(self, machine):
         await virsh("undefine", "--nvram", "--remove-all-storage", self.machines.prefix + machine.name)
 
