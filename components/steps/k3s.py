@@ -16,7 +16,7 @@ from .distribution import EtcdMember, api_at, knock, resolved
 from .k3s_config import Keys, node_config
 from .kube import Kube
 from .requests import Cluster, K3sSetup, Node
-from .waiting import NotYet, Refused, glance, say, wait
+from .waiting import NotYet, Refused, say, wait
 
 _KUBELET = 10250
 _REACH = "Check on its console that it has booted with that address, and that its SSH port is open to this machine."
@@ -88,7 +88,7 @@ class K3s:
 
             wait(node.name, "its download", min(node.boot_timeout, 120), download, hint)
         stale = seen["state"] != "inactive" and seen["stamp"] != k3s_host.stamp(setup, config)
-        if stale and (seen["state"] == "active" or glance(lambda: self.is_running(node))):
+        if stale:
             before_restart()
         say(f"{node.name}: applying its config")
         calls = k3s_host.installation(node, self._owner(node), setup, config)

@@ -27,7 +27,7 @@ look() {
   echo "stamp=$(cat /run/boatyard.stamp 2>/dev/null)"
   echo "etcd=$(ls -d "$DATA/server/db/etcd/member/wal" 2>/dev/null)"
   echo "mounted=$(awk '{printf "%s ", $2}' /proc/self/mounts | grep -o '/var/mnt/[^ ]*' | tr '\n' ' ')"
-  echo "complaint=$(journalctl -qbu "$UNIT" -n 200 -o cat | grep -E 'level=(error|fatal)|^Error' | tail -n 1)"
+  echo "complaint=$(journalctl -q -b -u "$UNIT" -n 200 -o cat | grep -E 'level=(error|fatal)|^Error' | tail -n 1)"
 }
 
 first_boot() {

@@ -17,15 +17,15 @@ def member(request: requests.Member) -> None:
     # A blank machine only ever joins, so it needs the API. In a known node's place, its own ghost would keep it out.
     if not ours and (node.name in live.nodes(node) or node.role == "controlplane"):
         live.forget(node)
-    live.distribution.configure(node, setup, ours, before_restart=lambda: live.take_out(node))
 
     def boot_id() -> str:
         return wait(node.name, "its boot id", node.boot_timeout, lambda: live.distribution.boot_id(node))
 
     # A platform grows or adds a disk without a restart, and a system only takes it up as it boots.
-    before = glance(lambda: live.kube.node(node.name))
+    before = ours and glance(lambda: live.kube.node(node.name))
     if before and before.mark and before.mark.stale_boot and before.mark.stale_boot == boot_id():
         live.restart(node)
+    live.distribution.configure(node, setup, ours, before_restart=lambda: live.take_out(node))
     live.distribution.settled(node, setup, before_restart=lambda: live.take_out(node))
     boot = boot_id()
 
