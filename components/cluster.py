@@ -109,7 +109,7 @@ class Cluster(pulumi.ComponentResource, ABC):
             return requests.Roster(cluster=known[0], nodes=nodes, protect=self._plan.spec.protect)
 
         request = Output.all(cluster, *map(self._versions, self._plan.nodes)).apply(roster)
-        seen = step(f"{self._prefix}-roster", "roster", request, self._own).stdout.apply(json.loads)
+        seen = step(f"{self._prefix}-roster", "roster", request, self._own, remembers=True).stdout.apply(json.loads)
         return seen.apply(lambda known: turns(self._plan, known["order"], {*last.nodes, *known["members"]}))
 
     def _nodes(self, site: Site, applied: Record) -> Graph:

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_snake
 
 from ..config.faults import Fault
 from ..config.values import show_size
-from .changes import edits
+from .changes import changes, edits
 from .model import SYSTEM_DISK, Node, Plan
 from .record import NodeRecord, Record
 from .recording import connection_key
@@ -38,7 +38,11 @@ def change_faults(plan: Plan, old: Record, new: Record) -> Iterator[Fault]:
             yield from _rebuilt(node, was, now) if now.generation > was.generation else _kept(plan, node, was, now)
             yield from _disks(node, was, now)
             if node.role == "controlplane" or now.generation == was.generation:
-                yield from _versions(node, was, now)
+                yield from _versions(node, was, now, _VERSIONS)
+        elif node.role == "controlplane":  # It joins the etcd of the old ones, even if none of them stays.
+            peer = next(other for other in old.nodes.values() if other.fixed["role"] == "controlplane")
+            yield from _versions(node, peer, now, _VERSIONS[1:])
+    yield from _pair(plan, old, new)
     yield from _erasures(plan, old, new)
 
 
@@ -88,12 +92,12 @@ def _disks(node: Node, was: NodeRecord, now: NodeRecord) -> Iterator[Fault]:
         if after and after.place == before.place and after.size >= before.size:
             continue
         path = node.where("disk") if name == SYSTEM_DISK else f"{node.where('data_disks')}.{name}"
-        consent = "" if name == SYSTEM_DISK or not after else "mark it `disposable: true` and "
-        if rebuilt and after and not after.disposable:
+        consent = "" if (after or before).disposable else "mark it `disposable: true`, and then "
+        if rebuilt and not (after or before).disposable:
             yield Fault(
                 path,
-                f"would be erased by this rebuild of {node.name}, as its platform cannot carry it over. Mark it "
-                "`disposable: true`, or add a new node, move the data and then remove this one.",
+                f"would be erased by this rebuild of {node.name}, which cannot carry it over. Mark it "
+                "`disposable: true` while it is there, or add a new node, move the data and then remove this one.",
             )
         elif not rebuilt:
             problem = "be removed" if not after else "shrink" if after.size < before.size else "change"
@@ -103,8 +107,8 @@ def _disks(node: Node, was: NodeRecord, now: NodeRecord) -> Iterator[Fault]:
             yield Fault(path, f"cannot {problem}: {node.name} has {has}. Put it back, or {consent}{_rebuild(node)}.")
 
 
-def _versions(node: Node, was: NodeRecord, now: NodeRecord) -> Iterator[Fault]:
-    for key in _VERSIONS:
+def _versions(node: Node, was: NodeRecord, now: NodeRecord, keys: tuple[str, ...]) -> Iterator[Fault]:
+    for key in keys:
         # A channel like `stable` has no minor version yet. The roster compares that with the live cluster.
         old, new = (re.match(r"v1\.(\d+)", record.software.get(key, "")) for record in (was, now))
         if old and new and (step := int(new[1]) - int(old[1])) not in (0, 1):
@@ -115,6 +119,19 @@ def _versions(node: Node, was: NodeRecord, now: NodeRecord) -> Iterator[Fault]:
             )
             problem = "skips a minor version" if step > 0 else "goes back a minor version"
             yield Fault(_path(node, key), f"{problem} ({was.software[key]} => {now.software[key]}). {fix}.")
+    release = [int(number) for number in re.findall(r"(?<!k)\d+", was.software.get("k3s.version", ""))]
+    if node.role == "controlplane" and [1, 33, 0] <= release < [1, 33, 7, 3] and "v1.34" in now.software["k3s.version"]:
+        fix = "Go to v1.33.7+k3s3 or later first."
+        yield Fault("k3s.version", f"brings etcd 3.6, where removed members can return and break quorum. {fix}")
+
+
+def _pair(plan: Plan, old: Record, new: Record) -> Iterator[Fault]:
+    """No error, as the restart may be the repair of one that is down."""
+    pair = {node.name for node in plan.control_planes}
+    restarts = {change.node for change in changes(old, new) if change.action == "restart"}
+    if len(pair) == 2 and pair & restarts:
+        message = "has two control planes, and etcd needs both, so the run will stop before it restarts one."
+        yield Fault(f"pools.{plan.control_planes[0].pool}", f"{message} Add a third first.", warning=True)
 
 
 def _erasures(plan: Plan, old: Record, new: Record) -> Iterator[Fault]:

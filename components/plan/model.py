@@ -107,6 +107,11 @@ class Node:
         return own.get(self.platform or "")
 
     @property
+    def system_slot(self) -> str:
+        """Where a Proxmox VM has its system disk."""
+        return self.proxmox.template_disk if self.proxmox.template else "scsi0"
+
+    @property
     def user(self) -> str:
         return self.ssh.user or ("boatyard" if self.is_vm else "root")
 

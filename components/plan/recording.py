@@ -70,7 +70,8 @@ def _node(plan: Plan, node: Node) -> NodeRecord:
         for facts, names in zip((fixed, size, live), _HARDWARE[platform], strict=True):
             facts |= _keys(platform, getattr(node, platform), names)
         size |= {"cores": node.cores, "memory": show_size(node.memory), "disk": show_size(node.disk)} | sizes
-        fixed["ssh.user"] = node.ssh.user
+        fixed["ssh.user"] = plan.spec.k3s and node.user
+        fixed["proxmox.templateDisk"] = platform == "proxmox" and node.system_slot != "scsi0" and node.system_slot
         if node.own_connection:
             fixed[connection_key(node)] = f"its own, {_digest(node.own_connection)}"
     else:

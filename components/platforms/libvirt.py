@@ -71,7 +71,7 @@ class Libvirt:
             name=name,
             # A new description replaces the domain, which is the only way that a change of network takes effect.
             description=Output.concat(
-                "boatyard-", site.id, f" {node.ssh.user or ''}@{node.address or 'DHCP'} {node.mac} on ", network
+                "boatyard-", site.id, f" {node.user}@{node.address or 'DHCP'} {node.mac} on ", network
             ),
             type=settings.domain_type,
             machine="q35",
@@ -207,7 +207,7 @@ class Libvirt:
         _require("mkisofs", "genisoimage")
         first_boot = ["userData", "networkConfig", "metaData"]
         # Only a new name replaces it, and then the domain is replaced too.
-        key = short_hash(str(node.generation), node.address, node.ssh.user)
+        key = short_hash(str(node.generation), node.address, node.user)
         return libvirt.CloudInitDisk(
             f"{resource}-cloudinit",
             name=Output.concat(stem, f"-{key}.iso"),

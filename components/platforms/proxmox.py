@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_snake
 from ..config.block import merge
 from ..plan.model import Node
 from ..plan.turns import Turns
-from ..render.proxmox import user_account, vm_arguments
+from ..render.proxmox import FROM_ITS_SOURCE, user_account, vm_arguments
 from ..secrecy import as_inputs
 from . import BootImage, Machine, Site, provider_name, refuse_strangers, short_hash
 from .leases import leased_address
@@ -59,7 +59,7 @@ class Proxmox:
             # These are for the first boot. A change would restart the VM, or for `clone` even replace it.
             *("clone", "initialization.dns", "agent.timeout"),
             *(f"initialization.userAccount.{key}" for key in ("keys", "password") if account is not None),
-            *(["disks[0].importFrom"] if kept else []),
+            *(FROM_ITS_SOURCE if kept else ()),
             # A VM that was migrated by hand stays where it is.
             *(["nodeName"] if kept and not node.setters("proxmox.host") else []),
             # The provider reads zeros back for limits that were never set.

@@ -8,11 +8,14 @@ from ..plan.model import Node, Plan
 from ..plan.nodes import GUEST_AGENT
 from .cloud_init import Account
 
+FROM_ITS_SOURCE = ("disks[0].importFrom", "bios", "efiDisk", "bootOrders")
+"""What follows from a VM's image, ISO or template, and so must stay as it is when those change."""
+
 
 def vm_arguments(plan: Plan, node: Node, image: object) -> dict[str, Any]:
     """`image` is the id of the ISO or disk image on the host. A clone has none."""
     settings = node.proxmox
-    system = settings.template_disk if settings.template else "scsi0"
+    system = node.system_slot
     # Other firmware than its template's may not boot a clone.
     firmware = settings.firmware if not settings.template or node.setters("proxmox.firmware") else None
     sizes = [(node.disk, None), *((disk.size or 0, disk.datastore) for disk in node.data_disks)]

@@ -22,14 +22,18 @@ class Mark(Part, frozen=True):
 
     node: Node
     shape: Shape
-    labels: list[str]
-    taints: list[Taint]
+    labels: list[str] = []
+    taints: list[Taint] = []
     stamp: str = ""
     """Of the last run that it came through."""
     out: bool = False
     """From its drain until it is back in service."""
     cordoned: bool = False
     """By us. A node that the user had cordoned stays so."""
+    unwanted: bool = False
+    """It is out or broken, and leaves at the end of the run. No gate waits for it."""
+    erased_for: int = 0
+    """The generation whose rebuild has passed the point of no return."""
     stale_boot: str = ""
     """The boot that it was drained in for a new size. Until it is back, the machine may have either size."""
 
@@ -109,11 +113,11 @@ class Kube:
         """Whether the nodes have been Ready once. Until the CNI is in, none can be."""
         return _NETWORKED in self._get("/api/v1/namespaces/kube-system")["metadata"].get("annotations", {})
 
-    def control_plane_images(self, name: str) -> dict[str, str]:
-        """Those of the node's static pods that are ready, by component."""
+    def static_pods(self, name: str) -> dict[str, Any]:
+        """The parts of the control plane that are ready on a node, by component."""
         query = f"labelSelector=tier%3Dcontrol-plane&fieldSelector=spec.nodeName%3D{name}"
         return {
-            pod["metadata"]["name"].removesuffix(f"-{name}"): pod["spec"]["containers"][0]["image"]
+            pod["metadata"]["name"].removesuffix(f"-{name}"): pod
             for pod in self._get(f"/api/v1/namespaces/kube-system/pods?{query}")["items"]
             if any((c["type"], c["status"]) == ("Ready", "True") for c in pod["status"].get("conditions", ()))
         }

@@ -18,6 +18,10 @@ def member(request: requests.Member) -> None:
     if not ours and (node.name in live.nodes(node) or node.role == "controlplane"):
         live.forget(node)
 
+    def take_out() -> None:
+        glance(lambda: _mark(live, request, done=False))  # Or its cordon would pass for the user's.
+        live.take_out(node)
+
     def boot_id() -> str:
         return wait(node.name, "its boot id", node.boot_timeout, lambda: live.distribution.boot_id(node))
 
@@ -25,8 +29,8 @@ def member(request: requests.Member) -> None:
     before = ours and glance(lambda: live.kube.node(node.name))
     if before and before.mark and before.mark.stale_boot and before.mark.stale_boot == boot_id():
         live.restart(node)
-    live.distribution.configure(node, setup, ours, before_restart=lambda: live.take_out(node))
-    live.distribution.settled(node, setup, before_restart=lambda: live.take_out(node))
+    live.distribution.configure(node, setup, ours, take_out)
+    live.distribution.settled(node, setup, take_out)
     boot = boot_id()
 
     def ready() -> None:

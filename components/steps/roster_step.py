@@ -4,9 +4,10 @@ import json
 import re
 
 from . import requests
-from .kube import KubeNode
+from .drain_step import lowered
+from .kube import KubeNode, Mark
 from .safety import API_PATIENCE, Live
-from .waiting import NotYet, Stop, glance, say, wait
+from .waiting import NotYet, Stop, glance, last_output, say, wait
 
 _PRODUCTS = {"kubeletVersion": "Kubernetes", "osImage": "Talos"}
 
@@ -14,30 +15,49 @@ _PRODUCTS = {"kubeletVersion": "Kubernetes", "osImage": "Talos"}
 def roster(request: requests.Roster) -> str:
     """Forget our nodes that are dead and no longer wanted. Print the members, and the order of turns."""
     live, wanted = Live(request.cluster), request.nodes
-    nodes = glance(live.kube.nodes) or {}
+    nodes = (last_output() and live.look(request.cluster.name)) or {}  # On the first run there is no cluster to ask.
     for name in nodes.keys() & wanted.keys():
         _check_versions(nodes[name], wanted[name])
+        if (mark := nodes[name].mark) and wanted[name].generation < mark.erased_for:
+            raise lowered(name, mark.erased_for)
+    # A control plane's kubelet may outlive its etcd.
+    down = {name for name, node in nodes.items() if node.dead or (node.control_plane and not live.votes(node.address))}
     for name, node in nodes.items():
         if not (mark := node.mark):
             continue
         if name not in wanted:
-            # Deletes come last, and until then a dead node would block every other change.
-            if not request.protect and _is_dead(live, mark.node):
-                say(f"{name}: is dead and no longer wanted")
-                live.forget(mark.node)
+            if not request.protect:
+                _clear_away(live, node, mark, name in down)
+        elif node.dead and node.control_plane and _is_rebuilt(node, wanted[name]) and not request.protect:
+            # Now, as etcd takes no new member while another is dead, and two may be.
+            live.note(name, erased_for=wanted[name].generation)
+            live.unseat(mark.node)
         elif mark.out and node.ready and not mark.stale_boot and mark.stamp == wanted[name].stamp:
             # The edit that took it out was interrupted and undone, so none of its own steps may run.
-            live.note(name, cordon=False)
+            live.note(name, cordon=False, unwanted=False)
+        elif mark.unwanted:
+            live.note(name, unwanted=False)
 
     def rank(name: str) -> int:
         # A node that is already out must go first, or the gate would hold the others for it.
         if not (node := nodes.get(name)):
             return 2
-        if node.dead:
+        if name in down:
             return 0 if _is_rebuilt(node, wanted[name]) else 1
         return 3 if node.mark and node.mark.out else 4 if not node.ready else 5
 
     return json.dumps({"order": sorted(wanted, key=rank), "members": list(nodes)})
+
+
+def _clear_away(live: Live, node: KubeNode, mark: Mark, down: bool) -> None:
+    """Deletes come last, and until then a node that is dead or broken would block every other change."""
+    if _is_dead(live, mark.node):
+        say(f"{node.name}: is dead and no longer wanted")
+        live.forget(mark.node)
+    elif down or mark.out or not node.ready:
+        live.note(node.name, unwanted=True)
+        if down and not live.votes(node.address):
+            live.unseat(mark.node)
 
 
 def _is_rebuilt(node: KubeNode, wanted: requests.Wanted) -> bool:

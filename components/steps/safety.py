@@ -2,7 +2,7 @@
 
 import fcntl
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,7 @@ from .waiting import NotYet, Refused, Stop, glance, say, wait
 
 API_PATIENCE = 120
 """Seconds. After a crash the VIP takes up to a minute to move."""
-_ELECTION = 15
-"""Seconds after which a silent API is more than a change of leader."""
+_ELECTION = 8
 _REPAIR = "Repair, rebuild or remove that node first."
 
 
@@ -35,6 +34,12 @@ class Live:
         what = f"the Kubernetes API at {self.cluster.endpoint}"
         return wait(node.name, what, min(node.boot_timeout, API_PATIENCE), self.kube.nodes, hint)
 
+    def look(self, who: str) -> dict[str, KubeNode] | None:
+        """The Nodes, or None if the API is silent for longer than a change of leader takes."""
+        with suppress(Stop):
+            return wait(who, "the Kubernetes API", _ELECTION if self.cluster.endpoint else 0, self.kube.nodes)
+        return None
+
     def note(self, name: str, cordon: bool | None = None, **changes: object) -> None:
         """Change a Node's mark, and maybe its cordon. A node that the user has cordoned stays so."""
 
@@ -50,9 +55,7 @@ class Live:
 
     def take_out(self, node: Node, leaving: bool = False) -> None:
         """Gate, cordon and drain. A node that is down already passes, so that nothing blocks its repair."""
-        try:
-            nodes = wait(node.name, "the Kubernetes API", _ELECTION, self.kube.nodes)
-        except Stop:
+        if (nodes := self.look(node.name)) is None:
             if not leaving and not self._is_needed(node):
                 return
             nodes = self.nodes(node)
@@ -86,17 +89,18 @@ class Live:
         say(f"{node.name}: restarting")
         restarted(node, self.distribution, lambda: self.distribution.reboot(node))
 
-    def remove(self, node: Node) -> None:
+    def remove(self, node: Node, point_of_no_return: Callable[[], None] = lambda: None) -> None:
         """Drain, leave etcd, erase, and delete the Node. Pulumi may remove several at once, so they queue."""
         with self._lock("leave"):
             self.nodes(node)
             ours = wait(node.name, "it to answer or be seen dead", API_PATIENCE, lambda: self._answers(node))
-            graceful = node.role == "controlplane" and self._votes(node.address)
+            graceful = node.role == "controlplane" and self.votes(node.address)
             if ours or graceful:
                 self.take_out(node, leaving=True)
+            point_of_no_return()
             if ours:
                 if not graceful:
-                    self._unseat(node)
+                    self.unseat(node)
                 wait(node.name, "it to leave", API_PATIENCE, lambda: self.distribution.erase(node, graceful))
                 self.await_erased(node)
             self.forget(node)
@@ -111,10 +115,12 @@ class Live:
 
     def forget(self, node: Node) -> None:
         """Remove what is left of a node that no longer runs as one."""
-        self._unseat(node)
+        self.unseat(node)
         wait(node.name, "the cluster to forget it", API_PATIENCE, lambda: self.kube.delete(node.name))
 
-    def _unseat(self, node: Node) -> None:
+    def unseat(self, node: Node) -> None:
+        """Take it out of etcd, through a peer."""
+
         def attempt() -> None:
             peer, members = self._etcd(node)
             for member in filter(lambda member: _is(node, member), members):
@@ -133,7 +139,7 @@ class Live:
                 raise
             return False
 
-    def _votes(self, address: str | None) -> bool:
+    def votes(self, address: str | None) -> bool:
         with suppress(NotYet):
             self.distribution.etcd_healthy(address)
             return True
@@ -144,7 +150,7 @@ class Live:
         if node.role == "worker":
             return bool(glance(lambda: self.distribution.is_running(node)))
         alone = len(glance(lambda: self.distribution.etcd_members(node.address)) or ()) == 1
-        return self._votes(node.address) and not alone
+        return self.votes(node.address) and not alone
 
     def _etcd(self, node: Node) -> tuple[str, list[EtcdMember]]:
         """The address of a control plane that answers, another one if there is any, and the members that it knows."""
@@ -159,15 +165,21 @@ class Live:
         others = [member for member in members if not _is(node, member)]
         if leaving and not others:
             raise Refused("it is the only control plane, so it cannot leave. Add another first.")
-        down = [member.name or member.address for member in others if not self._votes(member.address)]
-        if len(others) == len(members) or (
-            len(others) - len(down) > len(members) / 2 and not self._votes(node.address)
-        ):
+        down = [member.name or member.address for member in others if not self.votes(member.address)]
+        if len(others) == len(members) or (len(others) - len(down) > len(members) / 2 and not self.votes(node.address)):
             return  # The quorum stands without it already.
-        if dead := [name for name, seen in self.kube.nodes().items() if seen.dead and name in down]:
+        nodes = self.kube.nodes()
+        if dead := [name for name, seen in nodes.items() if seen.dead and name in down]:
             raise Refused(f"it must stay up while the control plane {dead[0]} is dead. {_REPAIR}")
         if down:
             raise NotYet(f"etcd on {', '.join(down)} is not healthy")
+        out = [
+            name
+            for name, seen in nodes.items()
+            if seen.control_plane and (mark := seen.mark) and mark.out and not mark.unwanted
+        ]
+        if out and node.name not in out and not leaving:
+            raise NotYet(f"{out[0]} is not back in service")
         if not leaving and len(others) == 1:
             raise Refused("it cannot restart: etcd has two members and needs both. Add a third first.")
 
@@ -179,7 +191,7 @@ class Live:
         # A renamed pool's nodes still carry its old name.
         marks = {name: mark for name, seen in nodes.items() if (mark := seen.mark)}
         pools = {node.pool, marks[node.name].node.pool if node.name in marks else ""}
-        pool = {name: mark for name, mark in marks.items() if mark.node.pool in pools}
+        pool = {name: mark for name, mark in marks.items() if mark.node.pool in pools and not mark.unwanted}
         out = [name for name, mark in pool.items() if name != node.name and (mark.out or name in broken)]
         if len(dead := [name for name in out if nodes[name].dead and not pool[name].out]) >= node.max_unavailable:
             raise Refused(f"it must stay up while {', '.join(dead)} of its pool is dead. {_REPAIR}")

@@ -16,7 +16,12 @@ from .tools import run, secret_file
 from .waiting import NotYet, Refused, Stop, glance, say, wait
 
 _PORT = 50000
-_PODS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+_PODS = {
+    "kube-apiserver": "apiserverconfigs",
+    "kube-controller-manager": "controllermanagerconfigs",
+    "kube-scheduler": "schedulerconfigs",
+}
+"""Each static pod, with the resource that it is made from."""
 _REACH = "Check on its console that it runs Talos and has that address, and that port 50000 is open to this machine."
 
 
@@ -167,11 +172,7 @@ class Talos:
                 self.etcd_healthy(node.address)
                 if not any(m.name == node.name and not m.learner for m in self.etcd_members(node.address)):
                     raise NotYet("it is not a voting member of etcd")
-                # Its own API server, which may be restarting for a new version.
-                api = self.cluster.model_copy(update={"endpoint": api_at(node.address)})
-                images = Kube(api, self.kubernetes_ca).control_plane_images(node.name)
-                if late := [name for name in _PODS if f":{setup.kubernetes_version}" not in images.get(name, "")]:
-                    raise NotYet(f"its {late[0]} is not ready at {setup.kubernetes_version}")
+                self._check_static_pods(node, setup)
 
         hint = f"Look at its console, or run `talosctl dmesg -n {node.address}`."
         wait(node.name, "Talos to come up", node.boot_timeout, attempt, hint)
@@ -203,6 +204,20 @@ class Talos:
 
     def reboot(self, node: Node) -> None:
         self._call(node.address, "reboot", "--wait=false")
+
+    def _check_static_pods(self, node: Node, setup: TalosSetup) -> None:
+        """For a while after a change, the old ones are still there and ready."""
+        api = Kube(self.cluster.model_copy(update={"endpoint": api_at(node.address)}), self.kubernetes_ca)
+        pods = api.static_pods(node.name)
+        for name, kind in _PODS.items():
+            versions = [str(config["metadata"]["version"]) for config in self._resources(node.address, kind)]
+            pod = pods.get(name)
+            current = pod and pod["metadata"].get("annotations", {}).get("talos.dev/config-version") in (
+                None,
+                *versions,
+            )
+            if not pod or not current or f":{setup.kubernetes_version}" not in pod["spec"]["containers"][0]["image"]:
+                raise NotYet(f"its {name} is not ready with its new settings")
 
     def _version(self, node: Node) -> str:
         return str(re.findall(r"Tag:\s+(\S+)", self._call(node.address, "version"))[-1])
@@ -247,11 +262,14 @@ class Talos:
 
     def _get(self, address: str | None, kind: str, insecure: bool = False) -> dict[str, Any]:
         """The specs of one kind of resource, by id."""
-        stream = self._call(address, "get", kind, "--output=json", insecure=insecure)
-        found = json.loads("[" + re.sub(r"(?m)^}\n{", "},{", stream) + "]")
+        found = self._resources(address, kind, insecure)
         if not found and kind in ("hostname", "machinestatus"):
             raise NotYet(f"it has no {kind} yet")
         return {str(resource["metadata"]["id"]): resource["spec"] for resource in found}
+
+    def _resources(self, address: str | None, kind: str, insecure: bool = False) -> list[Any]:
+        stream = self._call(address, "get", kind, "--output=json", insecure=insecure)
+        return list(json.loads("[" + re.sub(r"(?m)^}\n{", "},{", stream) + "]"))
 
     def _call(self, address: str | None, *args: str, insecure: bool = False, stdin: str = "", timeout: int = 30) -> str:
         # A worker refuses a call for a name that it does not know as its own.

@@ -268,8 +268,13 @@ class Pve(FakePve):
             ("PUT", "/nodes/{node}/qemu/{vmid}/resize", self._resize),
             ("POST", "/nodes/{node}/qemu/{vmid}/migrate", self._migrate),
             ("GET", "/nodes/{node}/query-url-metadata", self._url_metadata),
+            ("GET", "/cluster/ha/resources/{sid}", self._no_ha),
             ("GET", "/cluster/nextid", self._next_id),
         ]
+
+    async def _no_ha(self, values, user):
+        self.require(user, "/", "Sys.Audit")
+        raise PveError(500, f"no such resource '{values['sid']}'")
 
     async def _next_id(self, values, user):
         if self.vm(wanted := int(values.get("vmid") or max(vm.vmid for vm in self.vms) + 1)):

@@ -52,6 +52,15 @@ def test_nodes_that_fail(start, distribution):
     cluster.apply()
     assert not set(stopped(cluster.events)) - {"control-1"}
 
+    # Talos takes this one live, and only its API server fails.
+    with lab.trial(), lab.watching() as events:
+        with lab.edit() as config:
+            patience(config, "control-1", 8)
+            patch = {"cluster": {"apiServer": {"extraArgs": {"nonsense": "1"}}}}
+            config["pools"]["control"]["talos"] = {"patches": [patch]}
+        assert distribution == "k3s" or "its kube-apiserver is not ready with its new settings" in lab.fails(UP)
+    assert {event["machine"] for event in events if event["event"] == "reconfigured"} <= {"control-1"}
+
     # A budget that allows no eviction stops the run, and the node goes back to work.
     lab.kubectl("create deployment db --image=db")
     lab.kubectl("rollout status deployment db")
@@ -131,6 +140,15 @@ def test_interruptions(start, distribution):
         config["pools"]["worker"]["count"] = 1
     assert cluster.interrupt("grep -q 'worker-2: draining' up.log")
     cluster.apply()
+
+    # A node that was left out of service, but is alive, is removed while the rollout goes on.
+    with cluster.step() as config:
+        config["pools"]["worker"]["count"] = 2
+    with lab.edit() as config:
+        config["pools"]["worker"]["cores"] = 3
+    assert cluster.interrupt("grep -q 'worker-1: draining' up.log")
+    with cluster.step() as config:
+        node(config, "worker-1")["absent"] = True
     cluster.end()
 
 

@@ -94,6 +94,9 @@ def test_faults_failures_and_secrets(start):
         with lab.edit() as config:
             config["pools"]["control"]["proxmox"]["firstVmId"] = 201
         assert "Put back proxmox.vmId: 200" in lab.fails("pulumi up --yes --skip-preview")
+        lab.run("lab off control-1")
+        assert "no API says whether it holds a cluster" in lab.fails("pulumi up --yes --skip-preview")
+        lab.run("lab on control-1")
         assert "vm 200 vault-control-1 on pve" in lab.inventory()
 
     shown.append(lab.up())

@@ -10,6 +10,7 @@ from boatyard.plan import make_plan
 from boatyard.plan.changes import changes
 from boatyard.plan.record import Record
 from boatyard.plan.recording import record_of
+from boatyard.render.proxmox import FROM_ITS_SOURCE, vm_arguments
 
 K3S = {"talos": ..., "k3s": {"version": "v1.34.3+k3s1"}, "proxmox": {"hosts": ["pve1"], "template": "debian"}}
 VIRT = {"proxmox": ..., "pools.cp.proxmox": ..., "pools.w.proxmox": ..., "libvirt": {"bridge": "br0"}}
@@ -88,6 +89,20 @@ def edit(spec):
         (DISK, {"pools.w.dataDisks.d.size": "4GiB"}, "pools.w.dataDisks.d", "cannot shrink"),
         (DISK, {"pools.w.dataDisks": ...}, "pools.w.dataDisks.d", "cannot be removed"),
         (DISK, {"pools.w.dataDisks.d.datastore": "bulk"}, "pools.w.dataDisks.d", "cannot change"),
+        (VIRT | DISK, NEXT | {"pools.w.dataDisks": ...}, "pools.w.dataDisks.d", "would be erased"),
+        (K3S, {"proxmox.templateDisk": "virtio0"}, "proxmox.templateDisk", "set `generation: 1`"),
+        (K3S | {"k3s.version": "v1.33.7+k3s1"}, {"k3s.version": "v1.34"}, "k3s.version", "v1.33.7+k3s3 or later"),
+        (
+            {},
+            {
+                "pools.cp.count": 0,
+                "pools.w.count": 0,
+                "pools.x": {"role": "controlplane", "count": 1},
+                "talos.kubernetesVersion": "1.32.0",
+            },
+            "talos.kubernetesVersion",
+            "goes back",
+        ),
         (DISK, NEXT, "pools.w.dataDisks.d", "Mark it `disposable: true`"),
         (VIRT, {"pools.w.disk": "50GiB"}, "pools.w.disk", "cannot grow on libvirt"),
         (VIRT | DISK, NEXT | {"pools.w.dataDisks.d.size": "6GiB"}, "pools.w.dataDisks.d", "would be erased"),
@@ -125,6 +140,14 @@ def test_refused(edit, base, edits, path, words):
         (K3S, {"network.mirrors": {"*": "https://a:b@c"}}, CP + W, "restart", "network.mirrors changed"),
         (K3S, {"k3s.serverConfig.debug": True}, CP, "restart", "k3s.serverConfig changed"),
         (K3S, {"k3s.version": "stable"}, CP + W, "restart", "k3s.version: v1.34.3+k3s1 => stable"),
+        (
+            K3S | {"k3s.version": "v1.33.7+k3s3"},
+            {"k3s.version": "v1.34"},
+            CP + W,
+            "restart",
+            "k3s.version: v1.33.7+k3s3 => v1.34",
+        ),
+        (K3S, {"ssh.user": "boatyard"}, [], "", ""),
         (K3S, {"proxmox.template": "other"}, [], "", ""),
         (VIRT | K3S | {"proxmox": ..., "libvirt.image": "a"}, {"libvirt.image": "b"}, [], "", ""),
         ({}, {f"{ONE}.cores": 4, f"{ONE}.labels.a": "b"}, ["w-1"], "restart", "cores: 2 => 4; labels: not set => a=b"),
@@ -142,6 +165,21 @@ def test_taken(edit, base, edits, names, action, reason):
     assert not errors
     assert changes(last, now) == [(name, action, reason) for name in names]
     assert {name for name, node in now.nodes.items() if node.stamp != last.nodes[name].stamp} <= set(names)
+
+
+@pytest.mark.parametrize(
+    ("base", "edits"),
+    [
+        ({}, {"proxmox.iso": "factory"}),
+        ({}, {"proxmox.template": "talos"}),
+        (K3S, {"proxmox.firmware": "uefi"}),
+        (K3S, {"proxmox": {"hosts": ["pve1"], "image": "https://example.com/a.qcow2"}}),
+    ],
+)
+def test_another_source_changes_nothing_that_restarts_a_vm(spec, base, edits):
+    plans = [make_plan(spec(config), Record())[0] for config in (base, base | edits)]
+    old, new = (vm_arguments(plan, plan.nodes[0], None) for plan in plans)
+    assert set() < {key for key in old if old[key] != new[key]} - {"cdrom"} <= set(FROM_ITS_SOURCE)
 
 
 def test_a_pool_may_be_renamed_and_listed_if_the_names_stay(edit):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
-from .. import note
+from .. import note, sh
 from ..control_plane import ControlPlane
 from ..kubelet import CONTROL_PLANE, Kubelet
 
@@ -83,8 +83,9 @@ class TalosKubelet(Kubelet):
     def label(self):
         """All in one update, so on a worker one forbidden label blocks the rest."""
         config = self.node.config
-        if self.node.control_plane and self.mirrored != (version := self.node.control_plane.version) and version:
-            self._mirror(version)
+        up = self.node.control_plane and self.node.control_plane.version == config.kubernetes
+        if up and self.mirrored != config.pods_version:
+            self._mirror(config)
         if self.labelled is config:
             return
         patch = {"metadata": {"labels": dict(config.machine.get("nodeLabels", {}))}}
@@ -103,17 +104,27 @@ class TalosKubelet(Kubelet):
                 note(self.machine, "labels refused", status=error.code)
         self.labelled = config
 
-    def _mirror(self, version):
-        """The static pods, as the API shows them."""
+    def _mirror(self, config):
+        """The static pods, as the API shows them. If the API server does not take its flags, the old ones stay."""
+        version = config.kubernetes
+        if flags := [f"--{flag}={value}" for flag, value in config.cluster["apiServer"].get("extraArgs", {}).items()]:
+            try:
+                sh("kube-apiserver", *flags, "--version")
+            except OSError:
+                self.mirrored = config.pods_version
+                return
         pods = "/api/v1/namespaces/kube-system/pods"
         owner = {"apiVersion": "v1", "kind": "Node", "name": self.name, "controller": True}
         owner["uid"] = self.admin("GET", self.path)["metadata"]["uid"]
         for part in ("kube-apiserver", "kube-controller-manager", "kube-scheduler"):
             about = {"name": f"{part}-{self.name}", "labels": {"tier": "control-plane"}, "ownerReferences": [owner]}
-            about["annotations"] = {"kubernetes.io/config.mirror": version}
+            about["annotations"] = {
+                "kubernetes.io/config.mirror": version,
+                "talos.dev/config-version": config.pods_version,
+            }
             spec = {"nodeName": self.name, "hostNetwork": True, "tolerations": [{"operator": "Exists"}]}
             spec["containers"] = [{"name": part, "image": f"registry.k8s.io/{part}:{version}"}]
             with suppress(HTTPError):
                 self.admin("DELETE", f"{pods}/{about['name']}?gracePeriodSeconds=0")
             self.admin("POST", pods, {"metadata": about, "spec": spec})
-        self.mirrored = version
+        self.mirrored = config.pods_version

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import uuid
+import zlib
 from copy import deepcopy
 from fnmatch import fnmatch
 from pathlib import Path
@@ -31,6 +32,7 @@ class Config:
         self.machine, self.cluster = self.main["machine"], self.main["cluster"]
         self.role = self.machine["type"]
         self.kubernetes = self.machine["kubelet"]["image"].rpartition(":")[2]
+        self.pods_version = str(zlib.crc32(json.dumps(self.cluster.get("apiServer")).encode()))
         named = [document["hostname"] for document in self.extra if "hostname" in document]
         self.fqdn = self.machine["network"].get("hostname") or (named[0] if named else "talos-unnamed")
         self.hostname = self.fqdn.partition(".")[0]

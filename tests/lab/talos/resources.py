@@ -15,6 +15,10 @@ _TYPES = {
     "ExtensionStatuses.runtime.talos.dev": ("runtime", "extensions"),
     "Services.v1alpha1.talos.dev": ("runtime", "service"),
     "KubeletSpecs.kubernetes.talos.dev": ("k8s", "kubeletspec"),
+    **{
+        f"{part}Configs.kubernetes.talos.dev": ("controlplane", "")
+        for part in ("APIServer", "ControllerManager", "Scheduler")
+    },
     "MachineConfigs.config.talos.dev": ("config", "machineconfig mc"),
 }
 
@@ -51,13 +55,15 @@ def _specs(node, kind):
             return {"etcd": {"running": etcd.started, "healthy": etcd.healthy()}} if etcd else {}
         case "KubeletSpecs":
             return {"kubelet": {"image": node.config.machine["kubelet"]["image"]}}
+        case "APIServerConfigs" | "ControllerManagerConfigs" | "SchedulerConfigs":
+            return {"config": {}}
         case "MachineConfigs":
             return {"v1alpha1": node.config.text} if node.config else {}
     raise LookupError(kind)
 
 
-def _resource(namespace, kind, name, **spec):
-    about = {"namespace": namespace, "type": kind, "id": name, "version": "1", "phase": "running"}
+def _resource(namespace, kind, name, version="1", **spec):
+    about = {"namespace": namespace, "type": kind, "id": name, "version": version, "phase": "running"}
     return message("cosi.resource.Resource", metadata=about, spec=spec)
 
 
@@ -78,4 +84,5 @@ def listing(node, kind):
     if kind == "ResourceDefinitions.meta.cosi.dev":
         return list(map(_definition, _TYPES))
     specs = _specs(node, kind.partition(".")[0])
-    return [_resource(_TYPES[kind][0], kind, name, yaml_spec=json.dumps(spec)) for name, spec in specs.items()]
+    version = node.config.pods_version if _TYPES[kind][0] == "controlplane" else "1"
+    return [_resource(_TYPES[kind][0], kind, name, version, yaml_spec=json.dumps(spec)) for name, spec in specs.items()]
