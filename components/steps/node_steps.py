@@ -26,7 +26,7 @@ def member(request: requests.Member) -> None:
         return wait(node.name, "its boot id", node.boot_timeout, lambda: live.distribution.boot_id(node))
 
     # A platform grows or adds a disk without a restart, and a system only takes it up as it boots.
-    before = ours and glance(lambda: live.kube.node(node.name))
+    before = glance(lambda: live.kube.node(node.name)) if ours else None
     if before and before.mark and before.mark.stale_boot and before.mark.stale_boot == boot_id():
         live.restart(node)
     live.distribution.configure(node, setup, ours, take_out)
