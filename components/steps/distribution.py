@@ -72,7 +72,7 @@ def distribution_of(cluster: Cluster) -> Distribution:
 
 def restarted(node: Node, distribution: Distribution, cause: Callable[[], object]) -> None:
     """Wait out the restart that `cause` starts."""
-    boot = wait(node.name, "its boot id", 60, lambda: distribution.boot_id(node))
+    boot = wait(node.name, "its boot id", node.patience, lambda: distribution.boot_id(node))
 
     def start() -> None:
         # It may have gone down before it could answer.

@@ -49,7 +49,7 @@ def _make_way(request: requests.Drain, last: Drained) -> None:
     if conflicts := _conflicts(mark.shape, shape):
         raise Stop(f"{node.name} is running, and this edit would erase it or its data. Put back {_listed(conflicts)}.")
     if not seen.mark:
-        wait(node.name, "a mark on its Node", 60, lambda: live.kube.update(live.kube.node(node.name), mark))
+        wait(node.name, "a mark on its Node", node.patience, lambda: live.kube.update(live.kube.node(node.name), mark))
     old = _as_it_runs(node, mark.node)
     if shape.generation == mark.shape.generation:
         if mark.stale_boot or mark.shape.size != shape.size:

@@ -58,7 +58,7 @@ class K3s:
 
         seen = wait(node.name, "SSH", node.boot_timeout, answers, _REACH)
         if not seen:
-            wait(node.name, "its account", min(node.boot_timeout, 60), lambda: self._look(node))
+            wait(node.name, "its account", node.patience, lambda: self._look(node))
         return seen or wait(node.name, "SSH", node.boot_timeout, look, _REACH)
 
     def is_running(self, node: Node) -> bool:
@@ -71,13 +71,13 @@ class K3s:
         def attempt() -> str:
             return self._call(node, *checks, ("card", resolved(node.address)))["mac"]
 
-        return wait(node.name, "a look at its disks", 60, attempt)
+        return wait(node.name, "a look at its disks", node.patience, attempt)
 
     def configure(self, node: Node, setup: K3sSetup, ours: bool, before_restart: Callable[[], None]) -> None:
         """All that can be refused comes before the first change. A new node is only started by `settled`."""
-        config = wait(node.name, "its address", 60, lambda: self._config(node, setup))
+        config = wait(node.name, "its address", node.patience, lambda: self._config(node, setup))
         checks = [("check_disk", device, path) for path, device in setup.mounts.items()]
-        seen = wait(node.name, "a look at its disks", 60, lambda: self._look(node, *checks))
+        seen = wait(node.name, "a look at its disks", node.patience, lambda: self._look(node, *checks))
         if new := seen["version"] != setup.version:
             say(f"{node.name}: downloading k3s {setup.version}")
             release = quote(f"{setup.download_url}/{quote(setup.version)}", safe="%/:@[]!$&'()*+,;=~")
@@ -93,7 +93,7 @@ class K3s:
         say(f"{node.name}: applying its config")
         calls = k3s_host.installation(node, self._owner(node), setup, config)
         calls += [("switch_binary",)] * new + [("service", "restart")] * stale
-        wait(node.name, "its config to be written", 60, lambda: self._call(node, *calls))
+        wait(node.name, "its config to be written", node.patience, lambda: self._call(node, *calls))
 
     def bootstrap(self, node: Node, setup: K3sSetup | None) -> None:
         def start() -> None:
@@ -103,7 +103,7 @@ class K3s:
                 raise Refused("an earlier run began to found the cluster here. Make it the first control plane again.")
             self._call(node, *k3s_host.founding(self.keys), ("service", "restart"))
 
-        wait(node.name, "its first start", 60, start)
+        wait(node.name, "its first start", node.patience, start)
         wait(node.name, "etcd to be founded", node.boot_timeout, lambda: self._active(node, setup), _journal(node))
 
     def settled(self, node: Node, setup: K3sSetup, before_restart: Callable[[], None]) -> None:
@@ -120,7 +120,7 @@ class K3s:
                 if not any(m.name == node.name and not m.learner for m in self.etcd_members(node.address)):
                     raise NotYet("it is not a voting member of etcd")
 
-        wait(node.name, "k3s to start", 60, lambda: self._call(node, ("service", "start")))
+        wait(node.name, "k3s to start", node.patience, lambda: self._call(node, ("service", "start")))
         wait(node.name, "k3s to come up", node.boot_timeout, attempt, _journal(node))
 
     def boot_id(self, node: Node) -> str:

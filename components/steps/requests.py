@@ -51,6 +51,11 @@ class Node(Part, frozen=True):
     boot_timeout: int
     ssh: Login = Login()
 
+    @property
+    def patience(self) -> int:
+        """Seconds for what a running node does at once."""
+        return min(self.boot_timeout, 60)
+
     def public(self) -> "Node":
         return self.model_copy(update={"ssh": self.ssh.model_copy(update={"private_key": None, "password": None})})
 

@@ -73,7 +73,8 @@ async def _run(node: Node, stack_key: str, script: str) -> Answer:
             agent_path=None,
             x509_trusted_certs=None,
             connect_timeout=10,
-            keepalive_interval=10,
+            keepalive_interval=4,
+            keepalive_count_max=2,
         )
         connection = await stack.enter_async_context(connecting)
         command = "sh -s" if login.user == "root" else "sudo -n sh -s"

@@ -69,7 +69,9 @@ class Talos:
         insecure = not self.reach(node)
 
         def get(kind: str) -> dict[str, Any]:
-            return wait(node.name, f"its {kind}", 60, lambda: self._get(node.address, kind, insecure=insecure))
+            return wait(
+                node.name, f"its {kind}", node.patience, lambda: self._get(node.address, kind, insecure=insecure)
+            )
 
         found = [disk for disk in get("disks").values() if not disk.get("readonly") and not disk.get("cdrom")]
         paths = {path for disk in found for path in (disk["dev_path"], *disk.get("symlinks", ()))}

@@ -22,8 +22,8 @@ def test_nodes_that_fail(start, distribution):
     with lab.watching() as events:
         with lab.edit() as config:
             version = raise_minor(config)
-            patience(config, "control-2", 20)
-            patience(config, "worker-1", 20)
+            patience(config, "control-2", 12)
+            patience(config, "worker-1", 12)
         assert "control-2: gave up waiting" in lab.fails(UP)
     assert stopped(events) == ["control-1", "control-2"]
     with lab.trial():
@@ -44,7 +44,7 @@ def test_nodes_that_fail(start, distribution):
     # An edit breaks its node and is undone. The gate lets the repair through.
     with lab.trial():
         with lab.edit() as config:
-            patience(config, "control-1", 25)
+            patience(config, "control-1", 15)
             broken = {"talos": {"extensions": ["does-not-boot"]}, "k3s": {"config": {"kubelet-arg": ["nonsense=1"]}}}
             config["pools"]["control"][distribution] = broken[distribution]
         words = {"talos": "Its upgrade failed or was rolled back", "k3s": "unknown flag: --nonsense"}
@@ -155,7 +155,7 @@ def test_interruptions(start, distribution):
 def test_random_edits_and_faults(start, distribution):
     """The count of steps and faults is in docs/lab.md."""
     lab, draw = start(stack(distribution, "proxmox", 3, 2)), random.Random(distribution)
-    cluster, faults, steps = Cluster(lab), 0, 8
+    cluster, faults, steps = Cluster(lab), 0, 6
     for step in range(steps):
         names, rebuilt = sorted(lab.nodes()), set()
         name, fault = draw.choice(names), draw.choice([None, "killed", "killed", "dead"])

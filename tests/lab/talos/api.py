@@ -81,6 +81,7 @@ class Calls:
             _soon(node.restart_kubernetes, config)
         else:
             node.config = config
+            node.mount_data_disks()
         return _one(mode="REBOOT" if restart else "NO_REBOOT")
 
     def _validated(self, text):

@@ -97,7 +97,7 @@ class Node:
         note(self.name, "booted" if self.config else "maintenance", address=self.address, **self.system)
         if not self.config:
             return
-        self._mount_data_disks()
+        self.mount_data_disks()
         self.data = self.disk / "EPHEMERAL"
         self.data.mkdir(exist_ok=True)
         if self.config.role == "controlplane":
@@ -126,15 +126,16 @@ class Node:
     def _find(self, path):
         return next((disk for disk in self.disks if path in (disk["dev_path"], *disk["symlinks"])), None)
 
-    def _mount_data_disks(self):
+    def mount_data_disks(self):
         wanted = {d["partitions"][0]["mountpoint"]: d["device"] for d in self.config.machine.get("disks", ())}
         for volume in (document for document in self.config.extra if document["kind"] == "UserVolumeConfig"):
             # Of a CEL expression, only a path in it is modelled.
             path = re.search(r"'(/dev/[^']+)'", volume["provisioning"]["diskSelector"]["match"])
             wanted[f"/var/mnt/{volume['name']}"] = path and path[1]
         for mountpoint, path in wanted.items():
-            if (disk := self._find(path)) and Path(disk["folder"]) != self.disk:
-                self.mounted.append(mountpoint.rpartition("/")[2])
+            name = mountpoint.rpartition("/")[2]
+            if (disk := self._find(path)) and Path(disk["folder"]) != self.disk and name not in self.mounted:
+                self.mounted.append(name)
                 note(self.name, "mounted", mountpoint=mountpoint, disk=disk["dev_path"], size=disk["size"])
 
     def accept(self, config):
