@@ -55,11 +55,11 @@ def test_hardware_and_settings(start, distribution):
     def disks(name):
         _, vm_id, _, _, host = next(thing for thing in lab.inventory() if f"live-{name} " in thing).split()
         config = lab.proxmox(f"/nodes/{host}/qemu/{vm_id}/config")
-        return {
-            key: (text.split(",")[0], text.split("size=")[1].split(",")[0])
-            for key, text in config.items()
-            if "size=" in str(text) and key.startswith("scsi")
+        sizes = {
+            found["volid"]: found["size"] >> 30 for found in lab.proxmox(f"/nodes/{host}/storage/local-lvm/content")
         }
+        volumes = {key: text.split(",")[0] for key, text in config.items() if key in ("scsi0", "scsi1", "scsi2")}
+        return {key: (volume, sizes[volume]) for key, volume in volumes.items()}
 
     # Live, with no restart.
     key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGqvMQGLDMv17/SctdSrIM5oBci1HmswVrNhQKLyi990 me"
@@ -98,8 +98,8 @@ def test_hardware_and_settings(start, distribution):
         node(config, "worker-2")["proxmox"] = {"host": "pve1"}
     assert (stopped(cluster.events), erased(cluster.events)) == (["worker-1"], set())
     after = disks("worker-1")
-    assert (after["scsi0"], after["scsi1"]) == ((before["scsi0"][0], "50G"), (before["scsi1"][0], "30G"))
-    assert after["scsi2"][1] == "10G"
+    assert (after["scsi0"], after["scsi1"]) == ((before["scsi0"][0], 50), (before["scsi1"][0], 30))
+    assert after["scsi2"][1] == 10
     assert distribution == "talos" or lab.on("worker-1", "ls /var/mnt/m/mine")
     assert [thing for thing in lab.inventory() if thing.endswith("live-worker-2 on pve1")]
 
