@@ -38,8 +38,16 @@ class TalosControlPlane(ControlPlane):
         self.version = self.node.config.kubernetes
 
     def leave(self):
-        self.etcd("member", "remove", next(f"{m['ID']:x}" for m in self.members() if self.peer_url in m["peerURLs"]))
-        note(self.machine, "left etcd")
+        """etcd calls itself unhealthy for five seconds after a member has come or gone, and Talos waits that out."""
+        own = next(f"{member['ID']:x}" for member in self.members() if self.peer_url in member["peerURLs"])
+        while True:
+            try:
+                self.etcd("member", "remove", own)
+                return note(self.machine, "left etcd")
+            except OSError as error:
+                if "unhealthy cluster" not in str(error):
+                    raise
+            time.sleep(0.5)
 
     def run(self):
         if (self.data / "member").exists():
