@@ -101,12 +101,20 @@ class Cluster(pulumi.ComponentResource, ABC):
         self.register_outputs({})
 
     def _turns(self, cluster: Output[requests.Cluster], last: Record, applied: Record) -> Output[Turns]:
+        spec = self._plan.spec
+
         def roster(known: list[Any]) -> requests.Roster:
             nodes = {
                 name: requests.Wanted(stamp=node.stamp, generation=node.generation, versions=versions)
                 for (name, node), versions in zip(applied.nodes.items(), known[1:], strict=True)
             }
-            return requests.Roster(cluster=known[0], nodes=nodes, protect=self._plan.spec.protect)
+            return requests.Roster(
+                cluster=known[0],
+                nodes=nodes,
+                protect=spec.protect,
+                releases=["cilium"] * bool(spec.addons.cilium),
+                stamp=applied.stamp,
+            )
 
         request = Output.all(cluster, *map(self._versions, self._plan.nodes)).apply(roster)
         seen = step(f"{self._prefix}-roster", "roster", request, self._own, remembers=True).stdout.apply(json.loads)
@@ -144,12 +152,13 @@ class Cluster(pulumi.ComponentResource, ABC):
 
     def _connect(self, graph: Graph) -> None:
         """The API, then the CNI, then Ready nodes. No node is Ready before the CNI, so any other order would hang."""
-        name, plan = self._prefix, self._plan
+        # A destroy starts here, so `protect` must too.
+        name, plan, protect = self._prefix, self._plan, self._plan.spec.protect
         cluster = Output.all(graph.site.cluster, self.endpoint).apply(
             lambda known: known[0].model_copy(update={"endpoint": known[1]})
         )
         # After the workers too: the CNI's own pods may need them.
-        joined = ResourceOptions(parent=self, depends_on=list(graph.members.values()))
+        joined = ResourceOptions(parent=self, depends_on=list(graph.members.values()), protect=protect)
         self.ready = access = once(
             f"{name}-access", "access", cluster.apply(lambda c: requests.Access(cluster=c)), joined
         )
@@ -176,12 +185,12 @@ class Cluster(pulumi.ComponentResource, ABC):
                 cilium,
                 merge(self._cilium_values(), cluster_values(plan)),
                 # A destroy must not wait for the API to uninstall from a cluster that ends anyway.
-                ResourceOptions(parent=self, providers=[self.provider], deleted_with=self._anchor),
+                ResourceOptions(parent=self, providers=[self.provider], deleted_with=self._anchor, protect=protect),
             )
         if plan.spec.network.cni in ("cilium", "flannel"):
             names, timeout = [node.name for node in plan.nodes], max(node.boot_timeout for node in plan.nodes)
             request = cluster.apply(lambda known: requests.Ready(cluster=known, nodes=names, timeout=timeout))
-            after = ResourceOptions(parent=self, depends_on=[access, *self.addons.values()])
+            after = ResourceOptions(parent=self, depends_on=[access, *self.addons.values()], protect=protect)
             self.ready = once(f"{name}-ready", "ready", request, after)
 
     @abstractmethod

@@ -39,6 +39,8 @@ class Record(BaseModel, frozen=True):
     fixed: Settings = {}
     """These never change."""
     live: Settings = {}
+    stamp: str = ""
+    """As a node's, for `live`."""
     nodes: dict[str, NodeRecord] = {}
 
     def kept(self, name: str, generation: int) -> NodeRecord | None:

@@ -53,7 +53,8 @@ def record_of(plan: Plan, last: Record) -> Record:
         fixed |= _keys("k3s", spec.k3s, "token")
     live = _keys("", spec, "protect kubeconfig_path talosconfig_path") | {"network.cidr": own_network}
     live |= _keys("addons.cilium", spec.addons.cilium, "version values repository") if spec.addons.cilium else {}
-    return Record(fixed=_texts(fixed), live=_texts(live), nodes=nodes)
+    stamp = last.stamp if last.live == _texts(live) else fresh
+    return Record(fixed=_texts(fixed), live=_texts(live), stamp=stamp, nodes=nodes)
 
 
 def _node(plan: Plan, node: Node) -> NodeRecord:

@@ -132,6 +132,11 @@ class Kube:
             if image != container["image"] and versions == {version}:
                 self._kubectl("set", "image", "daemonset/kube-proxy", f"{container['name']}={image}", "-nkube-system")
 
+    def unlock_release(self, name: str) -> None:
+        """Forget a Helm operation that was killed. Helm would refuse every later one."""
+        pending = f"--selector=owner=helm,name={name},status in (pending-install,pending-upgrade)"
+        self._kubectl("delete", "secrets", "-nkube-system", pending, "--request-timeout=5s")
+
     def set_networked(self) -> None:
         self._kubectl("annotate", "--overwrite", "namespace", "kube-system", f"{_NETWORKED}=true")
 

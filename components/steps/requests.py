@@ -175,6 +175,9 @@ class Roster(Request, frozen=True):
     nodes: dict[str, Wanted]
     """In the plan's order."""
     protect: bool
+    releases: list[str]
+    """Our Helm releases in kube-system."""
+    stamp: str
 
 
 class Drain(Request, frozen=True):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 from . import requests
 from .drain_step import lowered
@@ -20,6 +21,8 @@ def roster(request: requests.Roster) -> str:
         _check_versions(nodes[name], wanted[name])
         if (mark := nodes[name].mark) and wanted[name].generation < mark.erased_for:
             raise lowered(name, mark.erased_for)
+    for release in request.releases if nodes else ():
+        glance(partial(live.kube.unlock_release, release))
     # A control plane's kubelet may outlive its etcd.
     down = {name for name, node in nodes.items() if node.dead or (node.control_plane and not live.votes(node.address))}
     for name, node in nodes.items():

@@ -114,9 +114,10 @@ def test_interruptions(start, distribution):
     lab = start(stack(distribution, {"talos": "proxmox", "k3s": "libvirt"}[distribution], 1, 2))
 
     def first(cluster):
-        """Killed as a VM starts, and at the founding. The rerun is no case of lost state."""
+        """Killed as a VM starts, at the founding, and in Cilium's install. The rerun is no case of lost state."""
         assert distribution == "k3s" or cluster.interrupt("""grep -q '"on"' /run/lab/events.jsonl""")
         assert cluster.interrupt("grep -q founded /run/lab/events.jsonl")
+        assert cluster.interrupt("""grep -q '"Ready"' /run/lab/events.jsonl""")  # Helm waits for Cilium's pods.
 
     cluster = Cluster(lab, first)
     assert len([thing for thing in lab.inventory() if thing.startswith(("vm", "domain")) and "live-" in thing]) == 3
