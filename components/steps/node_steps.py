@@ -1,6 +1,7 @@
 """The steps that bring a node into the cluster, keep it as it should be, and take it out."""
 
 import json
+from contextlib import suppress
 
 from . import requests
 from .kube import Mark
@@ -79,26 +80,27 @@ def leave(request: requests.Seat) -> None:
 def claim(request: requests.Claim) -> str:
     """The `machine` of an existing one. Prints its MAC, and changes nothing unless the node is being rebuilt."""
     live, node = Live(request.cluster), request.node
-    rebuilt = request.generation > json.loads(last_output() or "{}").get("generation", request.generation)
-    # The drain has erased it, unless it was down then.
-    if rebuilt and live.distribution.reach(node):
-        _erase(live, node, API_PATIENCE)
-    return json.dumps({"mac": live.distribution.inspect(node, request.disks), "generation": request.generation})
+    now = {"generation": request.generation, "role": node.role}
+    last = json.loads(last_output() or "{}") or now
+    # The drain has erased it, unless it was down then. Now that it is back, it may take pods again.
+    if request.generation > last["generation"] and live.distribution.reach(node):
+        with suppress(Stop):
+            wait(node.name, "its old Node", 10, lambda: live.kube.node(node.name))
+        live.remove(node.model_copy(update={"role": last["role"]}))
+    return json.dumps(now | {"mac": live.distribution.inspect(node, request.disks)})
 
 
 def release(request: requests.Claim) -> None:
     """The delete of `claim`: erase the cluster's data. A dead machine must not block a destroy."""
-    try:
-        _erase(Live(request.cluster), request.node, min(request.node.boot_timeout, _RELEASE_PATIENCE))
-    except Stop as failure:
-        say(f"warning: {failure}")
-        say(f"{request.node.name} may still hold the cluster's data and keys. If so, erase it.")
+    live, node = Live(request.cluster), request.node
 
-
-def _erase(live: Live, node: requests.Node, seconds: int) -> None:
     def attempt() -> None:
         if live.distribution.is_ours(node):
             live.distribution.erase(node, graceful=False)
 
-    wait(node.name, "its reset to start", seconds, attempt)
-    live.await_erased(node)
+    try:
+        wait(node.name, "its reset to start", min(node.boot_timeout, _RELEASE_PATIENCE), attempt)
+        live.await_erased(node)
+    except Stop as failure:
+        say(f"warning: {failure}")
+        say(f"{node.name} may still hold the cluster's data and keys. If so, erase it.")
