@@ -152,6 +152,7 @@ def test_refused(edit, base, edits, path, words):
         (VIRT | K3S | {"proxmox": ..., "libvirt.image": "a"}, {"libvirt.image": "b"}, [], "", ""),
         ({}, {f"{ONE}.cores": 4, f"{ONE}.labels.a": "b"}, ["w-1"], "restart", "cores: 2 => 4; labels: not set => a=b"),
         ({}, {f"{ONE}.proxmox.host": "pve2"}, ["w-1"], "move", "proxmox.host: pve1 => pve2"),
+        (DISK, {"pools.w.dataDisks.a.size": "1GiB"}, W, "restart", "dataDisks.a: not set => 1GiB"),
         ({}, {"proxmox.hosts": "pve3"}, [], "", ""),
         (VIRT | DISK, NEXT, W, "rebuild", "generation: 0 => 1"),
         (DISK, NEXT | {"pools.w.dataDisks.d.disposable": True}, W, "rebuild", "generation: 0 => 1"),
