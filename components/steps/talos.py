@@ -1,9 +1,7 @@
 """One Talos node at a time: observe it, configure it, read it back, erase it."""
 
-import json
 import re
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import yaml
@@ -11,8 +9,8 @@ import yaml
 from .distribution import EtcdMember, api_at, knock, resolved, restarted
 from .kube import Kube
 from .requests import Cluster, Node, TalosSetup
-from .talos_config import discreetly, generate, machine_config
-from .tools import run, secret_file
+from .talos_api import TalosApi
+from .talos_config import discreetly, machine_config
 from .waiting import NotYet, Refused, Stop, glance, say, wait
 
 _PORT = 50000
@@ -31,7 +29,7 @@ def _minor(version: str) -> int:
 
 class Talos:
     def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+        self.cluster, self.api = cluster, TalosApi(cluster)
 
     @property
     def kubernetes_ca(self) -> dict[str, str]:
@@ -39,17 +37,17 @@ class Talos:
 
     @property
     def admin_login(self) -> dict[str, str]:
-        context = yaml.safe_load(self._talosconfig)["contexts"][self.cluster.name]
+        context = yaml.safe_load(self.api.talosconfig)["contexts"][self.cluster.name]
         return {key: context[key] for key in ("ca", "crt", "key")}
 
     def is_ours(self, node: Node) -> bool:
         knock(node.address, _PORT)
-        if not (name := glance(lambda: self._hostname(node))):
-            if glance(lambda: self._stage(node, insecure=True)) == "maintenance":
+        if not (name := glance(lambda: self.api.hostname(node))):
+            if glance(lambda: self.api.stage(node, insecure=True)) == "maintenance":
                 self._check_mac(node)
                 return False
             try:
-                name = self._hostname(node)  # It may have left maintenance mode between those two calls.
+                name = self.api.hostname(node)  # It may have left maintenance mode between those two calls.
             except NotYet as refusal:
                 if "x509" not in str(refusal):
                     raise
@@ -70,7 +68,7 @@ class Talos:
 
         def get(kind: str) -> dict[str, Any]:
             return wait(
-                node.name, f"its {kind}", node.patience, lambda: self._get(node.address, kind, insecure=insecure)
+                node.name, f"its {kind}", node.patience, lambda: self.api.get(node.address, kind, insecure=insecure)
             )
 
         found = [disk for disk in get("disks").values() if not disk.get("readonly") and not disk.get("cdrom")]
@@ -107,7 +105,7 @@ class Talos:
 
         def start() -> None:
             try:
-                self._call(node.address, "upgrade", f"--image={setup.installer}", "--wait=false", timeout=900)
+                self.api.call(node.address, "upgrade", f"--image={setup.installer}", "--wait=false", timeout=900)
             except NotYet as refusal:
                 if "installer image" in str(refusal):
                     raise Refused(f"{refusal}. Check the Talos version and the extensions' names.") from None
@@ -124,7 +122,7 @@ class Talos:
             try:
                 with discreetly(self.cluster.roots.keys, *setup.patches):
                     args = ("apply-config", "--file=/dev/stdin", f"--mode={mode}")
-                    self._call(node.address, *args, insecure=not ours, stdin=config)
+                    self.api.call(node.address, *args, insecure=not ours, stdin=config)
             except NotYet as refusal:
                 if "can't be applied in immediate mode" in str(refusal):
                     return False
@@ -150,7 +148,7 @@ class Talos:
             if setup:
                 self._mismatch(node, setup)
             try:
-                self._call(node.address, "bootstrap")
+                self.api.call(node.address, "bootstrap")
             except NotYet as refusal:
                 if "code = AlreadyExists" not in str(refusal):
                     raise
@@ -164,10 +162,10 @@ class Talos:
         def attempt() -> None:
             if mismatch := self._mismatch(node, setup):
                 raise Refused(f"{mismatch}. Its upgrade failed or was rolled back: look at its console.")
-            if self._stage(node) != "running":
+            if self.api.stage(node) != "running":
                 raise NotYet("it is still booting")
             for name in setup.volumes:
-                volume = self._get(node.address, "volumestatus").get(f"u-{name}", {})
+                volume = self.api.get(node.address, "volumestatus").get(f"u-{name}", {})
                 if volume.get("phase") != "ready":
                     raise NotYet(f"its data disk {name} is not ready: {volume.get('errorMessage', 'no reason given')}")
             if node.role == "controlplane":
@@ -181,38 +179,38 @@ class Talos:
 
     def is_running(self, node: Node) -> bool:
         # Not `ready`, which includes the Node's, and so waits for the CNI.
-        return self.is_ours(node) and self._stage(node) == "running"
+        return self.is_ours(node) and self.api.stage(node) == "running"
 
     def etcd_healthy(self, address: str | None) -> None:
-        if not self._get(address, "services").get("etcd", {}).get("healthy"):
+        if not self.api.get(address, "services").get("etcd", {}).get("healthy"):
             raise NotYet(f"etcd on {address} is not healthy")
 
     def etcd_members(self, address: str | None) -> list[EtcdMember]:
         # A member that has not started has no name.
         row = r"([0-9a-f]{16}) +(\S*) +https://\[?([^\s,\]]+)\]?:2380.* (true|false)"
-        table = self._call(address, "etcd", "members")
+        table = self.api.call(address, "etcd", "members")
         return [EtcdMember(id, name, peer, learner == "true") for id, name, peer, learner in re.findall(row, table)]
 
     def etcd_remove(self, address: str, member: EtcdMember) -> None:
-        self._call(address, "etcd", "remove-member", member.id)
+        self.api.call(address, "etcd", "remove-member", member.id)
 
     def erase(self, node: Node, graceful: bool) -> None:
         """Back to maintenance mode. Only the cluster's own partitions go: a full wipe would leave nothing to boot."""
         labels = "--system-labels-to-wipe=STATE,EPHEMERAL"
-        self._call(node.address, "reset", f"--graceful={str(graceful).lower()}", "--reboot", labels, "--wait=false")
+        self.api.call(node.address, "reset", f"--graceful={str(graceful).lower()}", "--reboot", labels, "--wait=false")
 
     def boot_id(self, node: Node) -> str:
-        return self._call(node.address, "read", "/proc/sys/kernel/random/boot_id").strip()
+        return self.api.call(node.address, "read", "/proc/sys/kernel/random/boot_id").strip()
 
     def reboot(self, node: Node) -> None:
-        self._call(node.address, "reboot", "--wait=false")
+        self.api.call(node.address, "reboot", "--wait=false")
 
     def _check_static_pods(self, node: Node, setup: TalosSetup) -> None:
         """For a while after a change, the old ones are still there and ready."""
         api = Kube(self.cluster.model_copy(update={"endpoint": api_at(node.address)}), self.kubernetes_ca)
         pods = api.static_pods(node.name)
         for name, kind in _PODS.items():
-            versions = [str(config["metadata"]["version"]) for config in self._resources(node.address, kind)]
+            versions = [str(config["metadata"]["version"]) for config in self.api.resources(node.address, kind)]
             pod = pods.get(name)
             current = pod and pod["metadata"].get("annotations", {}).get("talos.dev/config-version") in (
                 None,
@@ -221,27 +219,24 @@ class Talos:
             if not pod or not current or f":{setup.kubernetes_version}" not in pod["spec"]["containers"][0]["image"]:
                 raise NotYet(f"its {name} is not ready with its new settings")
 
-    def _version(self, node: Node) -> str:
-        return str(re.findall(r"Tag:\s+(\S+)", self._call(node.address, "version"))[-1])
-
     def _versions(self, node: Node, setup: TalosSetup) -> tuple[str, str]:
         """Of Talos and of the kubelet. With no kubelet yet, there is none to upgrade."""
-        image = self._get(node.address, "kubeletspec").get("kubelet", {}).get("image", "")
+        image = self.api.get(node.address, "kubeletspec").get("kubelet", {}).get("image", "")
         found = re.search(r":(v1\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?)", image)
-        return self._version(node), found[1] if found else setup.kubernetes_version
+        return self.api.version(node), found[1] if found else setup.kubernetes_version
 
     def _mismatch(self, node: Node, setup: TalosSetup) -> str | None:
         """How the system that it runs differs from the one that it should."""
         if not self.is_ours(node):
             raise NotYet("it is still in maintenance mode")
-        if (version := self._version(node)) != setup.version:
+        if (version := self.api.version(node)) != setup.version:
             mismatch = f"it runs Talos {version}, but the stack says {setup.version}"
             if _minor(setup.version) - _minor(version) not in (0, 1):
                 raise Refused(
                     f"{mismatch}, which is no upgrade by one minor version. Install it from a matching image."
                 )
             return mismatch
-        installed = [spec["metadata"] for spec in self._get(node.address, "extensions").values()]
+        installed = [spec["metadata"] for spec in self.api.get(node.address, "extensions").values()]
         schematic = next((about["version"] for about in installed if about["name"] == "schematic"), "none")
         return (
             f"it runs the schematic {schematic}, not {setup.schematic}"
@@ -252,35 +247,6 @@ class Talos:
     def _check_mac(self, node: Node) -> None:
         """A blank machine takes any config and erases a disk for it, even one that merely has this node's address."""
         if node.mac:
-            macs = [link["hardwareAddr"] for link in self._get(node.address, "links", insecure=True).values()]
+            macs = [link["hardwareAddr"] for link in self.api.get(node.address, "links", insecure=True).values()]
             if node.mac not in macs:
                 raise NotYet(f"{node.address} is another machine: it has no network card {node.mac}")
-
-    def _hostname(self, node: Node) -> str:
-        return str(self._get(node.address, "hostname")["hostname"]["hostname"])
-
-    def _stage(self, node: Node, insecure: bool = False) -> str:
-        return str(self._get(node.address, "machinestatus", insecure=insecure)["machine"]["stage"])
-
-    def _get(self, address: str | None, kind: str, insecure: bool = False) -> dict[str, Any]:
-        """The specs of one kind of resource, by id."""
-        found = self._resources(address, kind, insecure)
-        if not found and kind in ("hostname", "machinestatus"):
-            raise NotYet(f"it has no {kind} yet")
-        return {str(resource["metadata"]["id"]): resource["spec"] for resource in found}
-
-    def _resources(self, address: str | None, kind: str, insecure: bool = False) -> list[Any]:
-        stream = self._call(address, "get", kind, "--output=json", insecure=insecure)
-        return list(json.loads("[" + re.sub(r"(?m)^}\n{", "},{", stream) + "]"))
-
-    def _call(self, address: str | None, *args: str, insecure: bool = False, stdin: str = "", timeout: int = 30) -> str:
-        # A worker refuses a call for a name that it does not know as its own.
-        address = resolved(address)
-        # Always the node itself as the endpoint: the VIP vanishes just when etcd needs repair.
-        with secret_file(self._talosconfig) as talosconfig:
-            target = (f"--nodes={address}", f"--endpoints={address}", f"--talosconfig={talosconfig}")
-            return run("talosctl", *args, *target, *(["--insecure"] if insecure else []), stdin=stdin, timeout=timeout)
-
-    @cached_property
-    def _talosconfig(self) -> str:
-        return generate(self.cluster, "talosconfig")
