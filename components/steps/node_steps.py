@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from typing import Any
 
 from . import requests
 from .kube import Mark
@@ -80,7 +81,7 @@ def leave(request: requests.Seat) -> None:
 def claim(request: requests.Claim) -> str:
     """The `machine` of an existing one. Prints its MAC, and changes nothing unless the node is being rebuilt."""
     live, node = Live(request.cluster), request.node
-    now = {"generation": request.generation, "role": node.role}
+    now: dict[str, Any] = {"generation": request.generation, "role": node.role}
     last = json.loads(last_output() or "{}") or now
     # The drain has erased it, unless it was down then. Now that it is back, it may take pods again.
     if request.generation > last["generation"] and live.distribution.reach(node):

@@ -151,6 +151,7 @@ def test_libvirt_example(start):
     lab.destroy(leaves=before)
 
 
+@pytest.mark.long
 def test_life_of_existing_hosts(start):
     lab = start("examples/k3s-existing.yaml")
     for node in ("fir", "yew"):
