@@ -21,8 +21,9 @@ _DISK = """<xsl:template match="disk[@device='disk'][{position}]">
     </disk>
   </xsl:template>"""
 # The provider puts the cloud-init drive on IDE, which a q35 machine does not have. Some cloud images lack SATA too.
+# It knows that drive again by its serial, and would replace the domain for one without.
 _CDROM = """<xsl:template match="disk[@device='cdrom']">
-    <disk type="file" device="cdrom"><xsl:copy-of select="driver|source"/><target dev="sda" bus="scsi"/></disk>
+    <xsl:copy><xsl:copy-of select="@*|*[not(self::target)]"/><target dev="sda" bus="scsi"/></xsl:copy>
     <controller type="scsi" model="virtio-scsi"/>
   </xsl:template>"""
 _RANGE = """<xsl:template match="ip[@address='{}']/dhcp/range"><range start="{}" end="{}"/></xsl:template>"""
