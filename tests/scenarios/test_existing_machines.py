@@ -63,12 +63,20 @@ def test_life_of_existing_machines(start):
     assert [(e["machine"], e["wiped"]) for e in lab.events("reset")] == [("oak", ["STATE", "EPHEMERAL"])]
     status = lab.run("until talosctl get machinestatus -i -n 192.0.2.11 -o json; do sleep 0.5; done")
     assert json.loads(status)["spec"]["stage"] == "maintenance"
+    lab.run("lab verify")
 
-    # Talos is still on that disk, so nothing is installed. What it runs is read back, and upgraded if it can be.
+
+@pytest.mark.long
+def test_a_machine_that_has_talos_installs_nothing(start):
+    """What it runs is read back, and upgraded if it can be."""
+    lab = start("examples/existing-machines.yaml")
     with lab.edit() as config:
         del config["pools"]["worker"]
-        config["talos"]["version"] = "v1.12.6"
-    assert "it runs Talos v1.10.6, but the stack says v1.12.6" in lab.fails("pulumi up --yes --skip-preview")
+    lab.up()
+    lab.run("pulumi destroy --yes --skip-preview")
+    with lab.edit() as config:
+        config["talos"] = {"version": "v1.9.6", "kubernetesVersion": "v1.32.1"}
+    assert "it runs Talos v1.10.6, but the stack says v1.9.6" in lab.fails("pulumi up --yes --skip-preview")
     lab.run("pulumi destroy --yes --skip-preview")
     with lab.edit() as config:
         config["talos"] |= {"version": "v1.10.9", "extensions": ["iscsi-tools"]}
