@@ -37,7 +37,9 @@ class Discovery:
         draft.rename(self.folder / f"{name}.json")
 
     def control_planes(self):
-        return [json.loads(file.read_text()) for file in sorted(self.folder.glob("*.json"))]
+        """The latest first, as those that have left are still here."""
+        files = sorted(self.folder.glob("*.json"), key=lambda file: -file.stat().st_mtime)
+        return [json.loads(file.read_text()) for file in files]
 
 
 class Api:
