@@ -21,7 +21,9 @@ def member(request: requests.Member) -> None:
         live.forget(node)
 
     def take_out() -> None:
-        glance(lambda: _mark(live, request, done=False))  # Or its cordon would pass for the user's.
+        # One that has only just joined may take pods at any moment. Without a mark, its cordon would be the user's.
+        with suppress(Stop):
+            wait(node.name, "its Node", min(node.patience, 30), lambda: _mark(live, request, done=False))
         live.take_out(node)
 
     def boot_id() -> str:
