@@ -154,7 +154,7 @@ def test_interruptions(start, distribution):
 
 
 def test_random_edits_and_faults(start, distribution):
-    """The count of steps and faults is in docs/lab.md."""
+    """Prints its count of steps and faults."""
     lab, draw = start(stack(distribution, "proxmox", 3, 2)), random.Random(distribution)
     cluster, faults, steps = Cluster(lab), 0, 6
     for step in range(steps):
